@@ -1,0 +1,16 @@
+//! Records what the Linux scheduler did to every thread. `docs/architecture.md` shows how the
+//! modules fit together.
+
+pub mod analysis;
+
+pub mod capture;
+
+pub mod cli;
+
+pub mod counters;
+
+pub mod fxt;
+
+pub mod output;
+
+pub mod timeline;

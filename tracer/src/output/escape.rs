@@ -1,0 +1,55 @@
+//! The one place where bytes from outside become text.
+
+use std::fmt::Write;
+
+use crate::timeline::Name;
+
+/// Valid UTF-8 is kept and other bytes become `\xNN`. For formats that quote text themselves.
+pub fn text(name: &Name) -> String {
+    escape(&name.0, |_| false)
+}
+
+/// Like `text`, and nothing in it can move the cursor, restyle the screen or reorder a line.
+pub fn terminal(bytes: impl AsRef<[u8]>) -> String {
+    escape(bytes.as_ref(), is_unsafe_on_screen)
+}
+
+pub fn is_unsafe_on_screen(character: char) -> bool {
+    let reorders_or_breaks = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || reorders_or_breaks
+}
+
+impl AsRef<[u8]> for Name {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+fn escape(bytes: &[u8], is_unsafe: fn(char) -> bool) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if is_unsafe(character) {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_and_invalid_bytes_are_spelled_out() {
+        assert_eq!(terminal(b"a\x1b[2J\n\xff)"), r"a\u{1b}[2J\n\xff)");
+        assert_eq!(terminal("é\u{202e}\u{9b}"), r"é\u{202e}\u{9b}");
+        assert_eq!(text(&Name::from(&b"a\n\xff"[..])), "a\n\\xff");
+    }
+}

@@ -1,0 +1,3 @@
+//! Everything that users see. Text from outside passes through `escape` first.
+
+pub mod escape;

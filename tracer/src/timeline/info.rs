@@ -1,0 +1,175 @@
+//! The rare and large payloads of events: what a trace, thread, cgroup, counter or stack is.
+
+use super::*;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TraceInfo {
+    pub ts: Timestamp,
+    pub source: Source,
+    pub sees: Visibility,
+    /// Whom the trace follows, in words: `system`, `pid 42`, `cgroup /a`, `command make`.
+    pub scope: String,
+    /// Threads outside the scope appear only where they affect one inside.
+    pub scoped: bool,
+    /// The CPUs that were online at the start.
+    pub cpus: Vec<Cpu>,
+    pub host: Option<String>,
+    pub kernel: Option<String>,
+    /// Added to a timestamp, it gives `CLOCK_BOOTTIME`.
+    pub boot_offset_ns: Option<i64>,
+    /// Added to a timestamp, it gives nanoseconds since the Unix epoch.
+    pub wall_offset_ns: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    Ebpf,
+    /// Another program's FXT file.
+    #[default]
+    Foreign,
+}
+
+/// What a recording could observe. The rest is shown as unknown, never as zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Visibility {
+    /// Tells uninterruptible waits from sleeps.
+    pub uninterruptible: bool,
+    pub migrations: bool,
+    /// An `Enqueue` follows each `Wake` that is not a creation.
+    pub enqueue: bool,
+    pub syscalls: bool,
+    pub blocked_functions: bool,
+    pub throttling: bool,
+    /// Takes user and waker stacks too.
+    pub stacks: bool,
+}
+
+/// A name as the kernel holds it: any bytes. Only `output::escape` may turn it into text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(pub Box<[u8]>);
+
+impl From<&[u8]> for Name {
+    fn from(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl From<&str> for Name {
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProcessInfo {
+    pub ts: Timestamp,
+    pub upid: Upid,
+    /// `None` outside the recorder's pid namespace.
+    pub pid: Option<Pid>,
+    pub name: Name,
+    /// `None` unless the parent is in the trace, and has not exited.
+    pub parent: Option<Upid>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ThreadInfo {
+    pub ts: Timestamp,
+    pub utid: Utid,
+    pub upid: Upid,
+    /// `None` outside the recorder's pid namespace. It changes if a second thread calls `exec`.
+    pub tid: Option<Tid>,
+    pub name: Name,
+    /// It changes if the thread enters or leaves a traced cgroup.
+    pub in_scope: bool,
+    pub kernel_thread: bool,
+    pub context: Context,
+}
+
+/// What decides when and where a thread may run. `None` is unknown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Context {
+    /// One of the kernel's `SCHED_*` numbers.
+    pub policy: Option<u8>,
+    pub nice: Option<i8>,
+    /// In the kernel's list form: `0-3,8`.
+    pub affinity: Option<Box<str>>,
+    /// Its cgroup in the hierarchy that has the CPU controller.
+    pub cgroup: Option<CgroupId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CgroupInfo {
+    pub id: CgroupId,
+    pub path: Name,
+    /// Its own quota, not an ancestor's.
+    pub quota: Option<Quota>,
+}
+
+/// The CPU time that a cgroup may use in each period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub runtime: Nanos,
+    pub period: Nanos,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CounterInfo {
+    pub id: CounterId,
+    pub name: String,
+    pub unit: String,
+    /// It only grows, so its total is its last value less its first. Otherwise it is a level.
+    pub cumulative: bool,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stack {
+    pub id: StackId,
+    /// Innermost first. A waiting thread's kernel stack omits the scheduler's own frames, so its
+    /// first frame is the blocked function.
+    pub frames: Vec<Frame>,
+    /// Outer frames are missing, for want of frame pointers or of room.
+    pub cut_short: bool,
+}
+
+/// No frame holds an address: `offset` counts from the start of the module's file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: Option<Name>,
+    /// The file name of the executable or library.
+    pub module: Option<Name>,
+    /// In hexadecimal.
+    pub build_id: Option<Box<str>>,
+    pub offset: Option<u64>,
+}
+
+/// The kernel's counters for a thread at one moment. Two audits of a thread bound a stretch in
+/// which the trace must show the same switches and much the same times.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Audit {
+    pub ts: Timestamp,
+    pub thread: Utid,
+    /// `nvcsw + nivcsw`.
+    pub switches: u64,
+    /// `sum_exec_runtime`. It lags by up to a tick while the thread runs, and can leave out
+    /// interrupt and steal time.
+    pub running: Nanos,
+    /// `run_delay`: waits for a CPU that have ended, throttling included.
+    pub waiting: Option<Nanos>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct End {
+    pub ts: Timestamp,
+    /// Why recording stopped, in words: `duration reached`, `SIGINT`.
+    pub reason: String,
+    /// Named counts of anomalies and skipped work.
+    pub stats: Vec<(String, u64)>,
+    /// What a reader should know of this recording, one sentence each.
+    pub notices: Vec<String>,
+}
+
+impl End {
+    /// The stat for events that were lost outside any gap.
+    pub const EVENTS_MISSED: &str = "events_missed";
+}
