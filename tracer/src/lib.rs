@@ -11,6 +11,8 @@ pub mod counters;
 
 pub mod fxt;
 
+pub mod invoker;
+
 pub mod output;
 
 pub mod timeline;

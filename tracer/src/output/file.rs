@@ -1,0 +1,207 @@
+//! How every command creates its output: private, with the invoking user's rights, never through
+//! a symbolic link, and over an existing file only when forced.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{OFlags, StatVfs, fcntl_setfl, fstatvfs, statvfs};
+use rustix::process::geteuid;
+
+use super::escape;
+use crate::invoker::Invoker;
+
+const PRIVATE: u32 = 0o600;
+
+/// A checked place to write to. Nothing there changes until `open`.
+#[derive(Debug)]
+pub struct Destination {
+    invoker: Invoker,
+    target: Target,
+    free_space: Option<u64>,
+}
+
+#[derive(Debug)]
+enum Target {
+    Stdout(File),
+    /// A FIFO or a character device.
+    Stream(PathBuf, File),
+    Regular {
+        path: PathBuf,
+        replace: bool,
+    },
+}
+
+impl Destination {
+    /// No path means a fresh name in the working directory, and `-` means stdout.
+    ///
+    /// Like a shell, this waits until a FIFO has a reader. Call it before catching Ctrl-C.
+    pub fn prepare(path: Option<&Path>, force: bool, default_extension: &str) -> Result<Self> {
+        let path = path.map_or_else(|| fresh_name(default_extension), Path::to_owned);
+        Self::prepare_as(Invoker::detect()?, &path, force)
+    }
+
+    fn prepare_as(invoker: Invoker, path: &Path, force: bool) -> Result<Self> {
+        ensure!(!path.as_os_str().is_empty(), "the output path is empty");
+        let (target, space) = if path.as_os_str() == "-" || path == "/dev/stdout" {
+            let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+            ensure!(!stdout.is_terminal(), "stdout is a terminal: redirect it, or name a file");
+            let space = stdout.metadata()?.is_file().then(|| fstatvfs(&stdout).ok()).flatten();
+            (Target::Stdout(stdout), space)
+        } else {
+            invoker.act(|| check(path, force)).with_context(|| cannot_write(path, &invoker))?
+        };
+        // A file system that keeps no account reports no blocks at all.
+        let free_space = space
+            .filter(|space| space.f_blocks > 0)
+            .map(|space| space.f_bavail.saturating_mul(space.f_frsize));
+        Ok(Self { invoker, target, free_space })
+    }
+
+    /// `None` for stdout.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.target {
+            Target::Stdout(_) => None,
+            Target::Stream(path, _) | Target::Regular { path, .. } => Some(path),
+        }
+    }
+
+    /// Whether the output can be read back from `path`, unlike a FIFO or `/dev/null`.
+    pub fn is_regular_file(&self) -> bool {
+        matches!(self.target, Target::Regular { .. })
+    }
+
+    /// Its name, safe to print.
+    pub fn display(&self) -> String {
+        self.path().map_or_else(|| "stdout".into(), printable)
+    }
+
+    /// The bytes that were free at `prepare`, if the output goes to a file system.
+    pub fn free_space(&self) -> Option<u64> {
+        self.free_space
+    }
+
+    /// Creates the file, or replaces the old one.
+    pub fn open(self) -> Result<File> {
+        match self.target {
+            Target::Stdout(file) | Target::Stream(_, file) => Ok(file),
+            Target::Regular { path, replace } => self
+                .invoker
+                .act(|| Ok(if replace { create_over(&path) } else { create(&path) }?))
+                .with_context(|| cannot_write(&path, &self.invoker)),
+        }
+    }
+}
+
+fn check(path: &Path, force: bool) -> Result<(Target, Option<StatVfs>)> {
+    let old = match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        found => Some(found?),
+    };
+    let text = path.as_os_str().as_encoded_bytes();
+    let names_directory = text.ends_with(b"/") || text.ends_with(b"/.");
+    ensure!(
+        !names_directory && !old.as_ref().is_some_and(Metadata::is_dir),
+        "it names a directory"
+    );
+    let directory = directory_of(path);
+    ensure!(directory.try_exists()?, "the directory {} does not exist", printable(directory));
+
+    if let Some(old) = old {
+        let kind = old.file_type();
+        ensure!(!kind.is_symlink(), "it is a symbolic link; name its target instead");
+        // In a directory such as /tmp, anybody may have put it there.
+        let shared = fs::metadata(directory)?;
+        let me = geteuid().as_raw();
+        let foreign = shared.mode() & libc::S_ISVTX != 0 && old.uid() != me;
+        if kind.is_fifo() || kind.is_char_device() {
+            let planted = foreign && old.uid() != shared.uid();
+            ensure!(force || !planted, "it belongs to another user; --force writes to it anyway");
+            return Ok((Target::Stream(path.into(), open_stream(path, &old)?), None));
+        }
+        ensure!(kind.is_file(), "it is a socket or a block device");
+        ensure!(!foreign || me == 0 || me == shared.uid(), "it belongs to another user");
+        ensure!(force, "it exists; --force replaces it");
+    }
+
+    // Permission bits do not tell of read-only mounts, quotas or security modules. Trying does.
+    let probe = temporary_beside(path);
+    create(&probe)?;
+    fs::remove_file(&probe)?;
+    Ok((Target::Regular { path: path.into(), replace: force }, statvfs(directory).ok()))
+}
+
+fn open_stream(path: &Path, expected: &Metadata) -> Result<File> {
+    let open = |flags| {
+        let flags = flags | libc::O_NOFOLLOW | libc::O_NOCTTY;
+        OpenOptions::new().write(true).custom_flags(flags).open(path)
+    };
+    let file = match open(libc::O_NONBLOCK) {
+        Err(error)
+            if error.raw_os_error() == Some(libc::ENXIO) && expected.file_type().is_fifo() =>
+        {
+            eprintln!("Waiting for a program to read {}", printable(path));
+            open(0)?
+        }
+        opened => opened?,
+    };
+    let identity = |file: &Metadata| (file.dev(), file.ino(), file.file_type());
+    if identity(&file.metadata()?) != identity(expected) {
+        bail!("it was replaced while being opened");
+    }
+    ensure!(!file.is_terminal(), "it is a terminal");
+    fcntl_setfl(&file, OFlags::empty())?;
+    Ok(file)
+}
+
+/// `O_EXCL` also refuses a symbolic link.
+fn create(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE).open(path)?;
+    // This only gives back what the umask took. A file system without modes may refuse.
+    let _ = file.set_permissions(Permissions::from_mode(PRIVATE));
+    Ok(file)
+}
+
+/// Swaps the name, so that the old file's other links and its open readers keep the old content.
+fn create_over(path: &Path) -> io::Result<File> {
+    let old =
+        OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path);
+    let temporary = temporary_beside(path);
+    let file = create(&temporary)?;
+    fs::rename(&temporary, path).inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+    // Freeing a large file takes long enough to overflow the rings of a recording.
+    let _ = thread::Builder::new().spawn(move || drop(old));
+    Ok(file)
+}
+
+/// The random part tells apart recorders that start in one second, even in two pid namespaces.
+fn fresh_name(extension: &str) -> PathBuf {
+    let now = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
+    let extension = extension.trim_start_matches('.');
+    format!("schedtrace-{now}-{:06x}.{extension}", random() >> 40).into()
+}
+
+fn temporary_beside(path: &Path) -> PathBuf {
+    directory_of(path).join(format!(".schedtrace-{:016x}", random()))
+}
+
+fn random() -> u64 {
+    RandomState::new().hash_one(())
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn printable(path: &Path) -> String {
+    escape::terminal(path.as_os_str().as_encoded_bytes())
+}
+
+fn cannot_write(path: &Path, invoker: &Invoker) -> String {
+    format!("cannot write {}{}", printable(path), invoker.as_whom())
+}
