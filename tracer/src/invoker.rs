@@ -111,3 +111,41 @@ fn id_from_env(variable: &str) -> Result<Option<u32>> {
         format!("{variable} is '{}', which is no id", escape::terminal(value.as_encoded_bytes()))
     })
 }
+
+#[cfg(test)]
+impl Invoker {
+    /// Someone without rights: `nobody` behind sudo if the tests run as root, else their user.
+    pub(crate) fn ordinary() -> Self {
+        if !geteuid().is_root() {
+            return Self::Unprivileged;
+        }
+        Self::Sudo(Account::look_up(65534, Some(65534)).unwrap())
+    }
+
+    pub(crate) fn uid(&self) -> u32 {
+        self.act(|| Ok(geteuid().as_raw())).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The job has no capabilities, and the rest of the process keeps its own.
+    #[test]
+    fn acting_changes_one_thread_only() {
+        let rights = || (geteuid(), credentials::capabilities(None).unwrap());
+        let before = rights();
+        let (uid, capabilities) = Invoker::ordinary().act(|| Ok(rights())).unwrap();
+        assert!(!uid.is_root() && capabilities.permitted.is_empty());
+        assert_eq!(rights(), before);
+    }
+
+    /// A user that no database knows gets sudo's group alone, and without that is refused.
+    #[test]
+    fn an_unknown_user_never_gets_roots_groups() {
+        let account = Account::look_up(3_999_999, Some(77)).unwrap();
+        assert_eq!(account.groups, [Gid::from_raw(77)]);
+        assert!(Account::look_up(3_999_999, None).is_err());
+    }
+}

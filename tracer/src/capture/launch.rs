@@ -133,3 +133,6 @@ fn check_executable(path: &Path) -> io::Result<()> {
     }
     Ok(access(path, Access::EXEC_OK)?)
 }
+
+#[cfg(test)]
+mod tests;

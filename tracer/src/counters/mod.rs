@@ -19,3 +19,6 @@ pub use reader::Target;
 pub use sampler::{Config, Finished, Sampler};
 pub use selection::Selection;
 pub use table::TaskCounts;
+
+#[cfg(test)]
+mod tests;

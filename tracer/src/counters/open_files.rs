@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
-use rustix::process::{Resource, getrlimit};
 
 use super::table::Source;
 use crate::timeline::Owner;
@@ -24,9 +23,8 @@ pub(crate) struct OpenFiles {
 
 impl OpenFiles {
     /// Leaves most descriptors to the rest of the recorder.
-    pub(crate) fn within_limit() -> Self {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let capacity = (limit / 4).min(MOST_KEPT) as usize;
+    pub(crate) fn within(descriptor_limit: u64) -> Self {
+        let capacity = (descriptor_limit / 4).min(MOST_KEPT) as usize;
         Self { files: FxHashMap::default(), kept: 0, capacity, buffer: vec![0; 8 << 10] }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Selection;
@@ -55,7 +56,7 @@ impl Reader {
     ) -> Self {
         let mut reader = Self {
             root: root.into(),
-            files: OpenFiles::within_limit(),
+            files: OpenFiles::within(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)),
             system: Vec::new(),
             per_task: Vec::new(),
         };

@@ -163,6 +163,7 @@ impl Schedule {
                 self.hand_over();
             }
         }
+        self.hand_over();
         self.threads.end_round(now());
         self.link.signals.sweep_due_ns.store(self.threads.due.0, SeqCst);
     }

@@ -50,7 +50,7 @@ impl Selection {
 
 impl Default for Selection {
     fn default() -> Self {
-        Self::of(&["default"])
+        Self(COUNTERS.iter().filter(|counter| !counter.source.disturbs()).collect())
     }
 }
 
@@ -73,7 +73,9 @@ impl FromStr for Selection {
 /// Every word that selects the counter: its groups, its name with and without the group, and the
 /// kernel's name for it.
 fn names(counter: &Counter) -> impl Iterator<Item = String> {
-    let short = counter.name.split_once('.').map(|(_, short)| short);
+    let is_group = |word: &str| COUNTERS.iter().flat_map(groups).any(|group| group == word);
+    let short =
+        counter.name.split('.').nth(1).filter(|short| !is_group(short) && *short != "count");
     let field = counter.field.trim_end_matches('*');
     let is_global = matches!(counter.source, Source::Vmstat | Source::Meminfo);
     let kernel_name = (is_global || counter.source.is_per_task()).then_some(field);

@@ -205,3 +205,6 @@ fn printable(path: &Path) -> String {
 fn cannot_write(path: &Path, invoker: &Invoker) -> String {
     format!("cannot write {}{}", printable(path), invoker.as_whom())
 }
+
+#[cfg(test)]
+mod tests;

@@ -149,3 +149,6 @@ fn write_all(
     device.write(&encoder.finish()?)?;
     device.close()
 }
+
+#[cfg(test)]
+mod tests;
