@@ -1,0 +1,139 @@
+//! Describing a task: who it is, its context and its counters. This is off the hot path.
+
+use schedtrace_common::*;
+
+use crate::kernel::{Address, Object};
+
+const MAX_PID_NAMESPACE_LEVEL: u32 = 32;
+const MAX_CGROUP_DEPTH: u32 = 32;
+const NO_QUOTA: u64 = u64::MAX;
+const NICE_0_PRIORITY: i32 = 120;
+
+/// How much of a `TaskRecord` is filled and sent.
+#[inline(always)]
+pub fn size() -> u32 {
+    TaskRecord::FIXED_BYTES as u32 + setting!(affinity_bytes)
+}
+
+#[inline(never)]
+pub fn fill(record: &mut TaskRecord, kind: RecordKind, task: Address, time: u64) {
+    let leader = task.follow(setting!(layout.task_group_leader));
+    let css_set = task.follow(setting!(layout.task_cgroups));
+    record.kind = kind;
+    record.time = time;
+    record.task = task.key();
+    record.current = Address::current_task().key();
+    record.facts = facts(task, css_set) | if leader.0 == task.0 { TaskRecord::LEADER } else { 0 };
+    record.state = task.read(setting!(layout.task_state));
+    record.flags = task.read(setting!(layout.task_flags));
+    record.cpu = task.read(setting!(layout.task_cpu));
+    record.syscall = RawSyscall::UNKNOWN;
+
+    record.process = process_key(task);
+    record.parent = process_key(task.follow(setting!(layout.task_real_parent)));
+    record.start_time = task.read(setting!(layout.task_start_time));
+    record.mute_token = record.task.mute_token(record.start_time, css_set.0);
+    (record.tid, record.pid) = match setting!(pid_namespace) {
+        0 => (task.read(setting!(layout.task_pid)), record.process.tgid as u32),
+        _ => (namespaced_id(task), namespaced_id(leader)),
+    };
+    task.copy_to(setting!(layout.task_comm), record.name.as_mut_ptr(), 16);
+    leader.copy_to(setting!(layout.task_comm), record.process_name.as_mut_ptr(), 16);
+
+    record.priority = task.read(setting!(layout.task_prio));
+    record.nice = (task.read::<i32>(setting!(layout.task_static_prio)) - NICE_0_PRIORITY) as i8;
+    record.policy = task.read(setting!(layout.task_policy));
+    task.copy_to(
+        setting!(layout.task_cpus_mask),
+        record.affinity.as_mut_ptr(),
+        setting!(affinity_bytes),
+    );
+    record.cgroup =
+        cgroup(css_set, setting!(cpu_hierarchy.offset), setting!(cpu_hierarchy.through_controller))
+            .cgroup_id();
+    record.sched_group = task.sched_group();
+    record.limited_group = if record.has(TaskRecord::THROTTLED) { limited_group(task) } else { 0 };
+
+    record.voluntary_switches = task.read(setting!(layout.task_nvcsw));
+    record.involuntary_switches = task.read(setting!(layout.task_nivcsw));
+    record.switches = record.voluntary_switches + record.involuntary_switches;
+    record.running_ns = task.read(setting!(layout.task_sum_exec_runtime));
+    record.waiting_ns = match setting!(layout.task_run_delay) {
+        ABSENT => 0,
+        offset => task.read(offset),
+    };
+    record.minor_faults = task.read(setting!(layout.task_min_flt));
+    record.major_faults = task.read(setting!(layout.task_maj_flt));
+}
+
+#[inline(always)]
+fn facts(task: Address, css_set: Address) -> u32 {
+    let queued =
+        task.flag(setting!(layout.task_on_rq)) && !task.flag(setting!(layout.task_sched_delayed));
+    (u32::from(queued) * TaskRecord::QUEUED)
+        | (u32::from(task.flag(setting!(layout.task_on_cpu))) * TaskRecord::ON_CPU)
+        | (u32::from(task.in_iowait()) * TaskRecord::IN_IOWAIT)
+        | (u32::from(task.is_throttled()) * TaskRecord::THROTTLED)
+        | (u32::from(setting!(scope_cgroup) != 0 && is_in_scope_cgroup(css_set))
+            * TaskRecord::IN_SCOPE_CGROUP)
+}
+
+#[inline(always)]
+fn process_key(task: Address) -> ProcessKey {
+    ProcessKey {
+        signal: task.read(setting!(layout.task_signal)),
+        tgid: task.read::<u32>(setting!(layout.task_tgid)).into(),
+    }
+}
+
+#[inline(always)]
+fn namespaced_id(task: Address) -> u32 {
+    let pid = task.follow(setting!(layout.task_thread_pid));
+    let deepest: u32 = pid.read(setting!(layout.pid_level));
+    let mut number = Address(pid.0.wrapping_add(setting!(layout.pid_numbers).into()));
+    for _ in 0..deepest.min(MAX_PID_NAMESPACE_LEVEL) {
+        number.0 = number.0.wrapping_add(setting!(layout.upid_size).into());
+        let namespace = number.follow(setting!(layout.upid_ns));
+        if namespace.read::<u32>(setting!(layout.pid_namespace_inum)) == setting!(pid_namespace) {
+            return number.read(0);
+        }
+    }
+    0
+}
+
+#[inline(always)]
+fn cgroup(css_set: Address, offset: u32, through_controller: u32) -> Address {
+    let pointer = css_set.follow(offset);
+    if through_controller != 0 { pointer.follow(setting!(layout.css_cgroup)) } else { pointer }
+}
+
+#[inline(always)]
+fn is_in_scope_cgroup(css_set: Address) -> bool {
+    let mut ancestor = cgroup(
+        css_set,
+        setting!(scope_hierarchy.offset),
+        setting!(scope_hierarchy.through_controller),
+    );
+    for _ in 0..MAX_CGROUP_DEPTH {
+        match ancestor.cgroup_id() {
+            0 => break,
+            id if id == setting!(scope_cgroup) => return true,
+            _ => {}
+        }
+        ancestor =
+            ancestor.follow(setting!(layout.cgroup_parent_css)).follow(setting!(layout.css_cgroup));
+    }
+    false
+}
+
+#[inline(always)]
+fn limited_group(task: Address) -> u64 {
+    let mut group = task.follow(setting!(layout.task_cfs_rq)).follow(setting!(layout.cfs_rq_tg));
+    for _ in 0..MAX_CGROUP_DEPTH {
+        if group.read::<u64>(setting!(layout.task_group_quota)) != NO_QUOTA {
+            break;
+        }
+        group = group.follow(setting!(layout.task_group_parent));
+    }
+    group.task_group_id()
+}
