@@ -1,0 +1,87 @@
+//! Reads a trace file, ours or another program's, as a stream of events.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+
+use super::PROVIDER_NAME;
+use super::decode::{Decoder, Phase};
+use super::foreign::Foreign;
+use super::outcome::{Fault, ReadOutcome};
+use super::wire::{self, Record};
+use crate::output::escape;
+use crate::timeline::Event;
+
+/// Like `read_from`. The path `-` is standard input.
+pub fn read(path: &Path, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    let is_stdin = path == Path::new("-");
+    let open = || -> Result<Box<dyn Read>> {
+        Ok(if is_stdin { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) })
+    };
+    open().and_then(|source| read_from(source, each)).map_err(|error| {
+        let name = if is_stdin { b"standard input" } else { path.as_os_str().as_bytes() };
+        anyhow!("cannot read {}: {error}", escape::terminal(name))
+    })
+}
+
+/// Calls `each` with the events of a plain, gzip or zstd file. Whatever the file holds, they keep
+/// the rules of the stream. A file that is cut within its header has none, not even `Start`.
+///
+/// A cut or damage is no error: the outcome tells of it. An error means that the input is no trace,
+/// is of a newer version, passes a limit, or could not be read. It can follow some events.
+pub fn read_from(source: impl Read, mut each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    let mut decoder = Decoder::default();
+    let mut foreign = Foreign::default();
+    let mut ours = Ours::NotSeen;
+    let (mut outcome, offset) = wire::scan(
+        source,
+        #[inline(always)]
+        |scanned, outcome| {
+            if let Record::ProviderInfo { id, name } = *scanned.record {
+                ours = ours.after_provider(id, name);
+            }
+            if ours == Ours::Provider(scanned.provider.id) {
+                decoder.record(&scanned, outcome, &mut each)
+            } else if ours == Ours::NotSeen {
+                foreign.record(&scanned, outcome)
+            } else {
+                outcome.count(OTHER_PROVIDERS, 1);
+                Ok(())
+            }
+        },
+    )?;
+    if ours == Ours::NotSeen {
+        foreign.replay(&mut outcome, &mut each)?;
+    } else {
+        outcome.count(OTHER_PROVIDERS, foreign.records());
+        outcome.count("unknown_arguments", decoder.unknown_arguments);
+        if decoder.phase != Phase::Ended {
+            outcome.fault.get_or_insert(Fault::Cut { offset });
+        }
+    }
+    Ok(outcome)
+}
+
+const OTHER_PROVIDERS: &str = "other_providers_records";
+
+/// Which provider is schedtrace. Only its first recording in a file is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Ours {
+    NotSeen,
+    Provider(u32),
+    /// A later provider took its id.
+    Replaced,
+}
+
+impl Ours {
+    fn after_provider(self, id: u32, name: &[u8]) -> Self {
+        match self {
+            Self::NotSeen if name == PROVIDER_NAME.as_bytes() => Self::Provider(id),
+            Self::Provider(ours) if ours == id => Self::Replaced,
+            _ => self,
+        }
+    }
+}

@@ -1,0 +1,23 @@
+mod story;
+
+use self::story::story;
+use super::*;
+use crate::timeline::*;
+
+fn encode(events: &[Event]) -> Vec<u8> {
+    let mut encoder = Encoder::default();
+    events.iter().for_each(|event| encoder.event(event));
+    encoder.swap(Vec::new())
+}
+
+fn decode(bytes: &[u8]) -> anyhow::Result<(Vec<Event>, ReadOutcome)> {
+    let mut events = Vec::new();
+    let outcome = read_from(bytes, |event| events.push(event.clone()))?;
+    Ok((events, outcome))
+}
+
+/// Every kind of event comes back as it was written, and nothing is skipped.
+#[test]
+fn every_kind_of_event_survives() {
+    assert_eq!(decode(&encode(&story())).unwrap(), (story(), ReadOutcome::default()));
+}
