@@ -1,1 +1,51 @@
-//! cli
+//! The command line. Each command is a file with its `Args` and its `run`.
+
+mod report;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+use log::LevelFilter;
+
+use crate::output::escape;
+
+/// Records what the Linux scheduler did to every thread, and says why a thread was slow.
+#[derive(Parser)]
+#[command(name = "schedtrace", version)]
+struct Cli {
+    /// Print diagnostics on stderr; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Summarise a trace: where each thread's, process's and CPU's time went
+    Report(report::Args),
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let level = match cli.verbose {
+        0 => LevelFilter::Off,
+        1 => LevelFilter::Debug,
+        _ => LevelFilter::Trace,
+    };
+    env_logger::Builder::new().filter_level(level).init();
+    let outcome = match cli.command {
+        Command::Report(args) => report::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        notify(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// Prints one line on stderr. Unlike `eprintln!`, it survives a terminal that has hung up.
+fn notify(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "schedtrace: {}", escape::terminal(message.to_string()));
+}

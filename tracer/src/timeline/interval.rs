@@ -3,6 +3,7 @@
 use super::*;
 
 /// A stretch of one thread's time in one state. A thread's intervals tile its observed time.
+/// One may be empty: a run or a sleep that ended in the nanosecond in which it began.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub thread: Utid,
@@ -12,6 +13,7 @@ pub struct Interval {
     /// The CPU that it ran on, or whose run queue it waited on. A migration or a change in
     /// throttling splits a wait into several intervals.
     pub cpu: Option<Cpu>,
+    /// What a running thread had as it got the CPU.
     pub priority: Option<Priority>,
     /// What a blocked thread waited in.
     pub syscall: Option<SyscallId>,
@@ -28,9 +30,79 @@ pub struct Interval {
     pub clipped: bool,
 }
 
+/// A stretch of one CPU's time with one occupant. A CPU's slices tile the trace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CpuSlice {
+    pub cpu: Cpu,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub occupant: Occupant,
+}
+
+/// A whole wait for a CPU, from a wakeup or preemption to the switch that ends it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CpuWait {
+    pub thread: Utid,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// The part in which a quota held the thread back.
+    pub throttled: Nanos,
+    /// The CPU that it got, or last waited for.
+    pub cpu: Option<Cpu>,
+    /// `None` if no wakeup began it.
+    pub waker: Option<Waker>,
+    /// Its start or its end was not seen, so it lasted at least this long.
+    pub clipped: bool,
+}
+
+/// Hears of each stretch of time once it has ended. Those of one thread, or of one CPU, come in
+/// order of time.
+pub trait Observer {
+    fn interval(&mut self, interval: &Interval);
+
+    fn cpu_slice(&mut self, _slice: &CpuSlice) {}
+
+    /// Comes after the last of the wait's intervals.
+    fn cpu_wait(&mut self, _wait: &CpuWait) {}
+}
+
+/// For a tracker that is kept only for its snapshots.
+impl Observer for () {
+    fn interval(&mut self, _interval: &Interval) {}
+}
+
 impl Interval {
+    /// An empty interval of which only the state is known.
+    #[inline]
+    pub fn starting(thread: Utid, ts: Timestamp, state: State) -> Self {
+        Self {
+            thread,
+            start: ts,
+            end: ts,
+            state,
+            cpu: None,
+            priority: None,
+            syscall: None,
+            throttled_by: None,
+            waker: None,
+            stacks: [None; 4],
+            end_state: None,
+            clipped: false,
+        }
+    }
+
     #[inline]
     pub fn duration(&self) -> Nanos {
         self.end - self.start
     }
+
+    #[inline]
+    pub fn stack(&self, role: StackRole) -> Option<StackId> {
+        self.stacks[role as usize]
+    }
+}
+
+impl StackRole {
+    /// In the order of `Interval::stacks`.
+    pub const ALL: [Self; 4] = [Self::Kernel, Self::User, Self::WakerKernel, Self::WakerUser];
 }

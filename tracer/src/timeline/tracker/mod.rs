@@ -1,0 +1,279 @@
+//! Turns events into intervals. It accepts events in any order: where they contradict each other,
+//! the time in doubt is unknown.
+
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod thread;
+
+use std::collections::BTreeSet;
+
+use self::thread::ThreadTrack;
+use super::*;
+
+/// A thread is `State::Running` exactly while it is the occupant of its interval's CPU.
+#[derive(Clone, Debug, Default)]
+pub struct Tracker {
+    catalog: Catalog,
+    /// Boxed, so that one long-lived thread among short-lived ones keeps only a small page alive.
+    threads: IdMap<Utid, Box<ThreadTrack>>,
+    /// The open slice of each CPU that has been seen, by number.
+    cpus: Vec<Option<CpuSlice>>,
+    open_gaps: BTreeSet<Option<Cpu>>,
+    now: Timestamp,
+}
+
+impl Tracker {
+    /// The latest timestamp so far.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// What has been declared, less the threads and processes that have exited.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    #[inline]
+    pub fn apply(&mut self, event: &Event, observer: &mut impl Observer) {
+        match event {
+            Event::Switch(switch) => self.switch(switch, observer),
+            Event::Wake(wake) => self.wake(wake, observer),
+            _ => self.apply_rare(event, observer),
+        }
+    }
+
+    /// Closes everything at the latest timestamp. `Event::End` does so by itself.
+    pub fn finish(&mut self, observer: &mut impl Observer) {
+        for (_, track) in std::mem::take(&mut self.threads).iter_mut() {
+            track.lose(self.now, observer);
+            track.enter(self.now, State::Unknown, observer);
+        }
+        for slice in self.cpus.iter_mut().flatten() {
+            hand_over(slice, self.now, Occupant::Unknown, observer);
+        }
+    }
+
+    fn apply_rare(&mut self, event: &Event, observer: &mut impl Observer) {
+        let ts = self.advance(event.ts().unwrap_or_default());
+        self.catalog.declare(event);
+        self.catalog.forget(event);
+        match *event {
+            Event::Start(ref info) => info.cpus.iter().for_each(|&cpu| _ = self.cpu(cpu)),
+            Event::Thread(ref info) => {
+                let new = || Box::new(ThreadTrack::new(info.utid, ts));
+                let track = self.threads.get_or_insert_with(info.utid, new);
+                track.in_scope = info.in_scope;
+                if !info.in_scope && track.open.state != State::Running {
+                    track.lose(ts, observer);
+                }
+            }
+            Event::Enqueue { thread, cpu, .. } => self.change_wait(thread, observer, |wait| {
+                if wait.state == State::Waking {
+                    (wait.state, wait.cpu) = (State::Runnable, Some(cpu));
+                }
+            }),
+            Event::Migrate { thread, to, .. } => {
+                self.change_wait(thread, observer, |wait| wait.cpu = Some(to));
+            }
+            Event::Throttle { thread, by, .. } => {
+                self.change_wait(thread, observer, |wait| wait.throttled_by = by);
+            }
+            Event::Snapshot(ref snapshot) => self.found(snapshot, observer),
+            Event::Retract { thread, .. } => self.retract(thread, observer),
+            Event::WaitStack { thread, role, stack, .. } => {
+                if let Some(track) = self.threads.get_mut(thread)
+                    && track.open.state.is_blocked()
+                {
+                    track.open.stacks[role as usize] = Some(stack);
+                }
+            }
+            Event::Exit { thread, .. } => self.exit(thread, observer),
+            Event::Gap { cpu, .. } => self.open_gap(cpu, observer),
+            Event::GapEnd { cpu, .. } => _ = self.open_gaps.remove(&cpu),
+            Event::End(_) => self.finish(observer),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, ts: Timestamp) -> Timestamp {
+        self.now = self.now.max(ts);
+        self.now
+    }
+
+    #[inline]
+    fn cpu(&mut self, cpu: Cpu) -> &mut CpuSlice {
+        if cpu.index() >= self.cpus.len() {
+            self.cpus.resize(cpu.index() + 1, None);
+        }
+        let start = self.catalog.trace.ts;
+        self.cpus[cpu.index()].get_or_insert(CpuSlice {
+            cpu,
+            start,
+            end: start,
+            occupant: Occupant::Unknown,
+        })
+    }
+
+    #[inline]
+    fn switch(&mut self, switch: &Switch, observer: &mut impl Observer) {
+        let ts = self.advance(switch.ts);
+        let mut prev = self.cpu(switch.cpu).occupant;
+        if prev != switch.prev && !switch.edge {
+            self.correct_occupant(switch, observer);
+            prev = switch.prev;
+        }
+        if let Occupant::Thread(thread) = prev {
+            self.switch_out(thread, switch, observer);
+        }
+        let next = match switch.next {
+            Occupant::Thread(thread) => self.switch_in(thread, switch, observer),
+            other => other,
+        };
+        hand_over(self.cpu(switch.cpu), ts, next, observer);
+    }
+
+    /// The CPU changed hands unseen, so nobody knows when its occupant left or when `prev` came.
+    #[cold]
+    fn correct_occupant(&mut self, switch: &Switch, observer: &mut impl Observer) {
+        let believed = std::mem::replace(&mut self.cpu(switch.cpu).occupant, Occupant::Unknown);
+        if let Occupant::Thread(thread) = believed {
+            self.retract(thread, observer);
+        }
+        if let Occupant::Thread(thread) = switch.prev {
+            self.retract(thread, observer);
+            // An empty run carries the switch.
+            self.switch_in(
+                thread,
+                &Switch { edge: true, next_priority: None, ..*switch },
+                observer,
+            );
+        }
+    }
+
+    #[inline]
+    fn switch_out(&mut self, thread: Utid, switch: &Switch, observer: &mut impl Observer) {
+        let Some(track) = self.threads.get_mut(thread) else { return };
+        let left_as = match switch.prev_state {
+            State::Running => State::Preempted,
+            state => state,
+        };
+        track.open.end_state = (!switch.edge).then_some(left_as);
+        track.open.clipped |= switch.edge;
+        let in_sight = !switch.edge && track.in_scope && self.open_gaps.is_empty();
+        let state = if in_sight { left_as } else { State::Unknown };
+        track.enter(self.now, state, observer);
+        if state.waits_for_cpu() {
+            track.open.cpu = Some(switch.cpu);
+        } else if state.is_blocked() {
+            track.open.syscall = switch.syscall;
+        }
+    }
+
+    /// Returns the CPU's new occupant, which is unknown if the thread was never declared.
+    #[inline]
+    fn switch_in(
+        &mut self,
+        thread: Utid,
+        switch: &Switch,
+        observer: &mut impl Observer,
+    ) -> Occupant {
+        let Some(track) = self.threads.get_mut(thread) else { return Occupant::Unknown };
+        if track.open.state == State::Running {
+            // It left another CPU unseen.
+            vacate(&mut self.cpus, track);
+            track.retract(observer);
+        }
+        track.release(observer);
+        track.open.end_state = (!switch.edge).then_some(State::Running);
+        track.open.clipped |= switch.edge;
+        track.enter(self.now, State::Running, observer);
+        track.open.cpu = Some(switch.cpu);
+        track.open.priority = switch.next_priority;
+        track.open.clipped = switch.edge;
+        track.last_cpu = switch.cpu;
+        Occupant::Thread(thread)
+    }
+
+    #[inline]
+    fn wake(&mut self, wake: &Wake, observer: &mut impl Observer) {
+        let ts = self.advance(wake.ts);
+        let Some(track) = self.threads.get_mut(wake.thread) else { return };
+        track.release(observer);
+        let was = track.open.state;
+        let can_wake = was.is_blocked() || was == State::Unknown;
+        if !can_wake || !track.in_scope || !self.open_gaps.is_empty() {
+            return;
+        }
+        let in_flight = self.catalog.trace.sees.enqueue && !wake.created;
+        let state = if in_flight { State::Waking } else { State::Runnable };
+        track.open.end_state = Some(state);
+        track.open.waker = was.is_blocked().then_some(wake.waker);
+        track.enter(ts, state, observer);
+        track.open.cpu = Some(wake.cpu);
+        track.open.waker = Some(wake.waker);
+    }
+
+    fn change_wait(
+        &mut self,
+        thread: Utid,
+        observer: &mut impl Observer,
+        change: impl FnOnce(&mut Interval),
+    ) {
+        if let Some(track) = self.threads.get_mut(thread) {
+            track.change_wait(self.now, observer, change);
+        }
+    }
+
+    fn retract(&mut self, thread: Utid, observer: &mut impl Observer) {
+        if let Some(track) = self.threads.get_mut(thread) {
+            vacate(&mut self.cpus, track);
+            track.retract(observer);
+        }
+    }
+
+    fn exit(&mut self, thread: Utid, observer: &mut impl Observer) {
+        let Some(mut track) = self.threads.remove(thread) else { return };
+        if let (State::Running, Some(cpu)) = (track.open.state, track.open.cpu) {
+            let ts = self.now;
+            hand_over(self.cpu(cpu), ts, Occupant::Unknown, observer);
+        }
+        track.lose(self.now, observer);
+        track.enter(self.now, State::Unknown, observer);
+    }
+
+    fn open_gap(&mut self, cpu: Option<Cpu>, observer: &mut impl Observer) {
+        if self.open_gaps.is_empty() {
+            for (_, track) in self.threads.iter_mut() {
+                // Still held from an earlier gap, for which no proof came.
+                track.release(observer);
+                match track.open.state {
+                    State::Running => {}
+                    state if state.is_blocked() => track.held_since = Some(self.now),
+                    _ => track.lose(self.now, observer),
+                }
+            }
+        }
+        self.open_gaps.insert(cpu);
+    }
+}
+
+#[inline]
+fn hand_over(slice: &mut CpuSlice, ts: Timestamp, next: Occupant, observer: &mut impl Observer) {
+    slice.end = ts;
+    if ts > slice.start {
+        observer.cpu_slice(slice);
+    }
+    (slice.start, slice.occupant) = (ts, next);
+}
+
+/// If the thread is running, makes its CPU unknown for as long as it has been.
+#[cold]
+fn vacate(cpus: &mut [Option<CpuSlice>], track: &ThreadTrack) {
+    if let (State::Running, Some(cpu)) = (track.open.state, track.open.cpu)
+        && let Some(Some(slice)) = cpus.get_mut(cpu.index())
+    {
+        slice.occupant = Occupant::Unknown;
+    }
+}

@@ -1,0 +1,69 @@
+//! Takes snapshots, and starts from them.
+
+use super::*;
+
+impl Tracker {
+    /// The opening of a stream that starts now. A fresh tracker that is given it, and then the rest
+    /// of this stream, yields the same intervals as this one, clipped at the present moment.
+    /// Threads and processes keep their ids, so those that have exited leave holes.
+    pub fn snapshot(&self) -> Vec<Event> {
+        let ts = self.now;
+        let mut events = self.catalog.declarations(ts);
+        for slice in self.cpus.iter().flatten() {
+            let next_priority = match slice.occupant {
+                Occupant::Unknown => continue,
+                Occupant::Idle => None,
+                Occupant::Thread(thread) => self.threads.get(thread).and_then(|t| t.open.priority),
+            };
+            events.push(Event::Switch(Switch {
+                ts,
+                cpu: slice.cpu,
+                prev: Occupant::Unknown,
+                prev_state: State::Unknown,
+                syscall: None,
+                next: slice.occupant,
+                next_priority,
+                edge: true,
+            }));
+        }
+        for (thread, track) in self.threads.iter() {
+            let Interval { state, syscall, throttled_by, .. } = track.open;
+            let lacks_proof = track.held_since.is_some() && self.open_gaps.is_empty();
+            if matches!(state, State::Running | State::Unknown) || lacks_proof {
+                continue;
+            }
+            let cpu = track.open.cpu.unwrap_or(track.last_cpu);
+            let found = Snapshot { ts, thread, state, cpu, syscall, stayed_put: false };
+            events.push(Event::Snapshot(found));
+            events.extend(throttled_by.map(|by| Event::Throttle { ts, thread, by: Some(by) }));
+            events.extend(StackRole::ALL.into_iter().filter_map(|role| {
+                Some(Event::WaitStack { ts, thread, role, stack: track.open.stack(role)? })
+            }));
+        }
+        events.extend(self.open_gaps.iter().map(|&cpu| Event::Gap { ts, cpu }));
+        events
+    }
+
+    pub(super) fn found(&mut self, found: &Snapshot, observer: &mut impl Observer) {
+        let Some(track) = self.threads.get_mut(found.thread) else { return };
+        if !track.in_scope || !self.open_gaps.is_empty() || found.state == State::Running {
+            return;
+        }
+        if found.stayed_put && track.held_since.take().is_some() {
+            return;
+        }
+        track.release(observer);
+        let believed = track.open.state;
+        if believed == found.state || (believed.waits_for_cpu() && found.state.waits_for_cpu()) {
+            return;
+        }
+        // It left the state that we believed it to be in, and nobody saw when.
+        vacate(&mut self.cpus, track);
+        track.retract(observer);
+        track.enter(self.now, found.state, observer);
+        track.open.clipped = true;
+        track.open.cpu = found.state.waits_for_cpu().then_some(found.cpu);
+        track.open.syscall = found.syscall.filter(|_| found.state.is_blocked());
+        track.last_cpu = found.cpu;
+    }
+}
