@@ -4,9 +4,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use flate2::write::GzEncoder;
+use zstd::stream::raw::CParameter;
 
 const GZIP_LEVEL: u32 = 2;
 const ZSTD_LEVEL: i32 = 1;
+/// Records resemble their close neighbours, so tables that stay in the cache find as much.
+const ZSTD_TABLES: [CParameter; 2] = [CParameter::WindowLog(17), CParameter::HashLog(12)];
 /// More than either format spends on its header, its trailer, or the flush that ends a chunk.
 const FRAMING: u64 = 64;
 
@@ -55,7 +58,13 @@ impl Encoder {
                 let level = flate2::Compression::new(GZIP_LEVEL);
                 Self::Gzip(Box::new(GzEncoder::new(Vec::new(), level)))
             }
-            Compression::Zstd => Self::Zstd(zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)?),
+            Compression::Zstd => {
+                let mut encoder = zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)?;
+                for parameter in ZSTD_TABLES {
+                    encoder.set_parameter(parameter)?;
+                }
+                Self::Zstd(encoder)
+            }
         })
     }
 

@@ -1,4 +1,7 @@
 //! Hands bytes to the kernel, and counts them as it takes them.
+//!
+//! Files go through the page cache. `O_DIRECT` costs less CPU, but waits behind everybody else's
+//! I/O, and so would lose events on just the machines that need tracing.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
