@@ -60,6 +60,7 @@ impl Schedule {
         if !reader.reads_tasks() {
             link.signals.sweep_due_ns.store(u64::MAX, SeqCst);
         }
+        let due = if config.selection.is_empty() { Timestamp::MAX } else { now + interval };
         Self {
             link,
             reader,
@@ -68,8 +69,9 @@ impl Schedule {
             share,
             budget: Budget::new(share, now),
             system_budget: Budget::new(share * SYSTEM_PART, now),
-            charged: Timestamp(0),
-            system: Pace::new(interval, now, now + interval),
+            // Starting up happens once, and a debt for it would leave a short trace bare.
+            charged: read_clock(ClockId::ThreadCPUTime),
+            system: Pace::new(interval, now, due),
             threads: Pace::new(interval, now, now),
             sweep: None,
             samples,
@@ -83,13 +85,13 @@ impl Schedule {
     pub(super) fn run(&mut self) -> Finished {
         while !self.is_stopping() {
             self.receive();
-            self.read_system_if_due();
-            self.read_threads();
+            // An offer wakes us whether or not we are in debt.
+            if self.budget.is_solvent(now()) {
+                self.read_system_if_due();
+                self.read_threads();
+            }
             self.hand_over();
-            self.charge();
-            let debt_paid = self.budget.solvent_at();
-            self.system.held_back |= debt_paid > self.system.due;
-            thread::park_timeout((self.system.due.max(debt_paid) - now()).into());
+            self.rest();
         }
         self.reader.read_system(&mut self.samples);
         self.finish()
@@ -121,8 +123,7 @@ impl Schedule {
 
     fn read_system_if_due(&mut self) {
         let now = now();
-        // An offer wakes us whether or not we are in debt.
-        if now < self.system.due || !self.budget.is_solvent(now) {
+        if now < self.system.due {
             return;
         }
         let contested = self.sweep.is_some();
@@ -140,18 +141,10 @@ impl Schedule {
         }
     }
 
+    /// Reads at least one, so that a sweep ends even where waking up takes the whole budget.
     fn read_threads(&mut self) {
         let Some(mut sweep) = self.sweep.take() else { return };
-        while !sweep.waiting.is_empty() {
-            self.charge();
-            let now = now();
-            let is_broke = !self.budget.is_solvent(now);
-            self.threads.held_back |= is_broke;
-            if is_broke || now >= self.system.due || self.is_stopping() {
-                self.sweep = Some(sweep);
-                return;
-            }
-            let Some((_, target)) = sweep.waiting.pop_first() else { break };
+        while let Some((_, target)) = sweep.waiting.pop_first() {
             let with_process = !sweep.processes_read.contains(&target.process);
             if self.reader.read_task(&target, with_process, &mut self.samples) {
                 sweep.processes_read.insert(target.process);
@@ -162,10 +155,30 @@ impl Schedule {
             if self.samples.len() >= BATCH_LEN {
                 self.hand_over();
             }
+            self.charge();
+            let now = now();
+            let must_pause =
+                !self.budget.is_solvent(now) || now >= self.system.due || self.is_stopping();
+            if must_pause && !sweep.waiting.is_empty() {
+                self.sweep = Some(sweep);
+                return;
+            }
         }
         self.hand_over();
         self.threads.end_round(now());
         self.link.signals.sweep_due_ns.store(self.threads.due.0, SeqCst);
+    }
+
+    fn rest(&mut self) {
+        self.charge();
+        let (now, debt_paid) = (now(), self.budget.solvent_at());
+        self.system.held_back |= debt_paid > self.system.due.max(now);
+        let mut wake = self.system.due;
+        if self.sweep.is_some() {
+            self.threads.held_back |= debt_paid > now;
+            wake = wake.min(now + DEFAULT_INTERVAL);
+        }
+        thread::park_timeout((wake.max(debt_paid) - now).into());
     }
 
     /// Pays for the CPU time since the last call, and returns it.
