@@ -53,7 +53,7 @@ pub fn read_from(source: impl Read, mut each: impl FnMut(&Event)) -> Result<Read
             }
         },
     )?;
-    if ours == Ours::NotSeen {
+    if ours == Ours::NotSeen && foreign.records() > 0 {
         foreign.replay(&mut outcome, &mut each)?;
     } else {
         outcome.count(OTHER_PROVIDERS, foreign.records());

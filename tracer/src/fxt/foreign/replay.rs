@@ -92,7 +92,8 @@ impl Replay<'_> {
 
     fn wake(&mut self, step: Step) {
         let Some(thread) = self.thread(step.to) else { return };
-        let waker = self.thread(step.from).map_or(Waker::Unknown, Waker::Thread);
+        let waker = self.thread(step.from).filter(|waker| *waker != thread);
+        let waker = waker.map_or(Waker::Unknown, Waker::Thread);
         let state = &mut self.threads[thread.index()].0;
         if state.is_blocked() || *state == State::Unknown {
             *state = State::Runnable;

@@ -1,3 +1,6 @@
+mod damage;
+mod foreign;
+mod records;
 mod story;
 
 use self::story::story;

@@ -9,6 +9,8 @@ mod input;
 mod provider;
 mod record;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use argument::{Argument, Arguments, Value};
