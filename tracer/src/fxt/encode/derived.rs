@@ -8,6 +8,13 @@ use crate::fxt::wire::{ObjectType, ThreadState};
 /// machine has, it says nothing false of a real one.
 const NO_CPU: u16 = Cpu::LIMIT as u16 - 1;
 
+impl Observer for Encoder {
+    #[inline]
+    fn interval(&mut self, interval: &Interval) {
+        Encoder::interval(self, interval);
+    }
+}
+
 impl Encoder {
     /// Draws what scheduling records cannot show. Call it before the event that ends the interval.
     #[inline]
@@ -72,6 +79,13 @@ impl Encoder {
         }
         while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
             self.show_gap(cpu, ts, None);
+        }
+    }
+
+    pub(super) fn show_snapshot(&mut self, utid: Utid, state: State, ts: Timestamp) {
+        if self.open_gaps.is_empty() && self.threads.get(utid).is_some_and(|thread| thread.in_scope)
+        {
+            self.show_state(utid, state, ts);
         }
     }
 

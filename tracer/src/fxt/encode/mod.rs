@@ -102,10 +102,10 @@ impl Encoder {
         let Some(thread) = self.threads.get_mut(wake.thread) else { return };
         let mut record = self.out.thread_wakeup(wake.ts.0, wake.cpu.0, thread.ids.thread);
         record.koid(Key::Waker, waker).flag(Key::Created, wake.created);
-        if self.open_gaps.is_empty() && thread.shown != State::Running {
+        if thread.in_scope && self.open_gaps.is_empty() && thread.shown != State::Running {
             thread.shown = State::Runnable;
         } else {
-            // Perfetto ignores such a wakeup, which would start a wait in a gap or shorten a run.
+            // Perfetto ignores such a wakeup, which would start an unseen wait or shorten a run.
             record.signed(Key::Weight, IDLE_WEIGHT);
         }
     }

@@ -34,7 +34,7 @@ impl Encoder {
                     .unsigned(Key::Cpu, cpu.0)
                     .optional(RecordWriter::indexed, Key::Syscall, syscall)
                     .flag(Key::StayedPut, stayed_put);
-                self.show_state(thread, state, ts);
+                self.show_snapshot(thread, state, ts);
             }
             Event::Retract { ts, thread } => {
                 self.thread_note(Key::Retract, ts, thread);

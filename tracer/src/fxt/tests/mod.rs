@@ -1,15 +1,21 @@
 mod damage;
 mod foreign;
+mod properties;
 mod records;
+mod rules;
 mod story;
 
 use self::story::story;
 use super::*;
 use crate::timeline::*;
 
+/// As the recorder does, with derived records.
 fn encode(events: &[Event]) -> Vec<u8> {
-    let mut encoder = Encoder::default();
-    events.iter().for_each(|event| encoder.event(event));
+    let (mut tracker, mut encoder) = (Tracker::default(), Encoder::default());
+    for event in events {
+        tracker.apply(event, &mut encoder);
+        encoder.event(event);
+    }
     encoder.swap(Vec::new())
 }
 
