@@ -4,6 +4,8 @@ mod fields;
 mod notes;
 mod objects;
 
+use std::mem::ManuallyDrop;
+
 use anyhow::Result;
 
 use self::fields::{Fields, Meaning, Meanings};
@@ -60,27 +62,25 @@ impl Decoder {
         outcome: &mut ReadOutcome,
         each: &mut impl FnMut(&Event),
     ) -> Result<()> {
-        let before = self.now;
-        let mut deliver = |event: &Event, ts: Option<u64>| {
-            if ts.is_some_and(|ts| ts < before.0) {
-                outcome.damage(scanned.offset, Damage::TimeWentBack);
-            }
-            each(event);
-        };
-        let started = self.phase == Phase::Started;
+        let (before, started) = (self.now, self.phase == Phase::Started);
+        // These two own nothing, so the call to drop them is saved.
         let result = match scanned.record {
-            Record::ContextSwitch(record) if started => self
-                .switch(record)
-                .map(|switch| deliver(&Event::Switch(switch), Some(record.ticks))),
-            Record::ThreadWakeup(record) if started => {
-                self.wake(record).map(|wake| deliver(&Event::Wake(wake), Some(record.ticks)))
-            }
-            record => {
-                self.other(record).map(|(event, ts)| deliver(&event, event.ts().and(Some(ts))))
-            }
+            Record::ContextSwitch(record) if started => self.switch(record).map(|switch| {
+                each(&ManuallyDrop::new(Event::Switch(switch)));
+                record.ticks
+            }),
+            Record::ThreadWakeup(record) if started => self.wake(record).map(|wake| {
+                each(&ManuallyDrop::new(Event::Wake(wake)));
+                record.ticks
+            }),
+            record => self.other(record).map(|(event, ticks)| {
+                each(&event);
+                if event.ts().is_some() { ticks } else { before.0 }
+            }),
         };
         match result {
-            Ok(()) | Err(Skip::Silent) => {}
+            Ok(ticks) if ticks < before.0 => outcome.damage(scanned.offset, Damage::TimeWentBack),
+            Ok(_) | Err(Skip::Silent) => {}
             Err(Skip::Counted(reason)) => outcome.count(reason, 1),
             Err(Skip::Damaged(damage)) => outcome.damage(scanned.offset, damage),
             Err(Skip::Refused(error)) => return Err(error),

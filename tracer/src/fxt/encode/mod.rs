@@ -68,6 +68,7 @@ impl Encoder {
         std::mem::replace(&mut self.out.bytes, empty)
     }
 
+    #[inline]
     fn switch(&mut self, switch: &Switch) {
         let outgoing = self.occupant(switch.prev, switch.cpu, switch.prev_state);
         let incoming = self.occupant(switch.next, switch.cpu, State::Running);
@@ -90,6 +91,7 @@ impl Encoder {
         record.optional(RecordWriter::indexed, Key::Syscall, syscall).flag(Key::Edge, switch.edge);
     }
 
+    #[inline]
     fn wake(&mut self, wake: &Wake) {
         let waker = match wake.waker {
             Waker::Thread(thread) => self.koid(thread),

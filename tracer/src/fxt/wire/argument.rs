@@ -85,8 +85,11 @@ impl<'a> Iterator for Arguments<'a> {
 #[inline(always)]
 fn frame<'a>(cursor: &mut Cursor<'a>) -> Result<(u64, Cursor<'a>), Malformed> {
     let header = cursor.word()?;
-    let words = bits(header, 4, 15).checked_sub(1).ok_or(Malformed)?;
-    Ok((header, Cursor(cursor.stream(words * WORD as u64)?)))
+    // A size of 0 wraps round, and is then too long.
+    let len = (bits(header, 4, 15) as usize * WORD).wrapping_sub(WORD);
+    let body;
+    (body, cursor.0) = cursor.0.split_at_checked(len).ok_or(Malformed)?;
+    Ok((header, Cursor(body)))
 }
 
 #[inline(always)]

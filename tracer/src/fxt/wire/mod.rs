@@ -69,6 +69,11 @@ mod record_type {
     pub const LOG: u64 = 9;
     pub const PROFILER: u64 = 10;
     pub const LARGE: u64 = 15;
+
+    /// The header's record type together with its scheduling subtype.
+    pub const SCHEDULING_MASK: u64 = 0xf | 0xf << 60;
+    pub const CONTEXT_SWITCH: u64 = SCHEDULING | 1 << 60;
+    pub const THREAD_WAKEUP: u64 = SCHEDULING | 2 << 60;
 }
 
 mod argument_type {

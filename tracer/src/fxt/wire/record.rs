@@ -163,27 +163,39 @@ pub(super) fn record_len(header: u64) -> u64 {
 
 impl<'a> Record<'a> {
     /// `bytes` is one whole record. Words past its known fields are ignored, as the format asks.
-    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut body = Cursor(bytes);
         let header = body.word()?;
-        let field = |first, last| bits(header, first, last);
-        Ok(match (field(0, 3), field(60, 63)) {
-            (SCHEDULING, 1) => Self::ContextSwitch(ContextSwitch {
-                ticks: body.word()?,
-                cpu: field(20, 35) as u16,
-                outgoing_state: ThreadState(field(36, 39) as u8),
-                outgoing: body.koid()?,
-                incoming: body.koid()?,
-                arguments: Arguments::last(body, field(16, 19)),
-            }),
-            (SCHEDULING, 2) => Self::ThreadWakeup(ThreadWakeup {
-                ticks: body.word()?,
-                cpu: field(20, 35) as u16,
-                thread: body.koid()?,
-                arguments: Arguments::last(body, field(16, 19)),
-            }),
-            _ => return parse_other(header, body),
+        match header & SCHEDULING_MASK {
+            CONTEXT_SWITCH => ContextSwitch::parse(header, body).map(Self::ContextSwitch),
+            THREAD_WAKEUP => ThreadWakeup::parse(header, body).map(Self::ThreadWakeup),
+            _ => parse_other(header, body),
+        }
+    }
+}
+
+impl<'a> ContextSwitch<'a> {
+    #[inline(always)]
+    pub(super) fn parse(header: u64, mut body: Cursor<'a>) -> Result<Self, Malformed> {
+        Ok(Self {
+            ticks: body.word()?,
+            cpu: bits(header, 20, 35) as u16,
+            outgoing_state: ThreadState(bits(header, 36, 39) as u8),
+            outgoing: body.koid()?,
+            incoming: body.koid()?,
+            arguments: Arguments::last(body, bits(header, 16, 19)),
+        })
+    }
+}
+
+impl<'a> ThreadWakeup<'a> {
+    #[inline(always)]
+    pub(super) fn parse(header: u64, mut body: Cursor<'a>) -> Result<Self, Malformed> {
+        Ok(Self {
+            ticks: body.word()?,
+            cpu: bits(header, 20, 35) as u16,
+            thread: body.koid()?,
+            arguments: Arguments::last(body, bits(header, 16, 19)),
         })
     }
 }

@@ -4,10 +4,12 @@ use std::io::Read;
 
 use anyhow::{Result, bail};
 
+use super::cursor::Cursor;
 use super::input::{Input, Step, Stop};
 use super::provider::Providers;
 use super::record::record_len;
-use super::{MAGIC, Provider, Record, WORD};
+use super::record_type::{CONTEXT_SWITCH, SCHEDULING_MASK, THREAD_WAKEUP};
+use super::{ContextSwitch, MAGIC, Provider, Record, ThreadWakeup, WORD};
 use crate::fxt::limits;
 use crate::fxt::outcome::{Damage, Fault, ReadOutcome};
 
@@ -34,21 +36,35 @@ pub fn scan(
         let mut offset = window.offset;
         let wanted = loop {
             let Some(header) = rest.first_chunk() else { break WORD as u64 };
-            let len = record_len(u64::from_le_bytes(*header));
+            let header = u64::from_le_bytes(*header);
+            let len = record_len(header);
             if len == 0 || len > rest.len() as u64 {
                 break len;
             }
             let bytes;
             (bytes, rest) = rest.split_at(len as usize);
-            match &Record::parse(bytes) {
-                Ok(Record::Unknown) => outcome.count("unknown_records", 1),
-                Ok(record) => {
-                    if !matches!(record, Record::ContextSwitch(_) | Record::ThreadWakeup(_)) {
-                        providers.apply(record)?;
-                    }
-                    each(Scanned { record, provider: &providers.current, offset }, &mut outcome)?;
+            let (body, provider) = (Cursor(&bytes[WORD..]), &providers.current);
+            // The two common records have arms of their own, into which `each` is inlined and pruned.
+            match header & SCHEDULING_MASK {
+                CONTEXT_SWITCH if let Ok(switch) = ContextSwitch::parse(header, body) => {
+                    let record = &Record::ContextSwitch(switch);
+                    each(Scanned { record, provider, offset }, &mut outcome)?;
                 }
-                Err(_) => outcome.damage(offset, Damage::Malformed),
+                THREAD_WAKEUP if let Ok(wakeup) = ThreadWakeup::parse(header, body) => {
+                    let record = &Record::ThreadWakeup(wakeup);
+                    each(Scanned { record, provider, offset }, &mut outcome)?;
+                }
+                _ => match &Record::parse(bytes) {
+                    Ok(Record::Unknown) => outcome.count("unknown_records", 1),
+                    Ok(record) => {
+                        providers.apply(record)?;
+                        each(
+                            Scanned { record, provider: &providers.current, offset },
+                            &mut outcome,
+                        )?;
+                    }
+                    Err(_) => outcome.damage(offset, Damage::Malformed),
+                },
             }
             offset += len;
         };

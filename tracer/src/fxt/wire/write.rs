@@ -40,13 +40,13 @@ impl Writer {
         (outgoing, state): (Koid, ThreadState),
         incoming: Koid,
     ) -> RecordWriter<'_> {
-        let header = SCHEDULING | u64::from(cpu) << 20 | u64::from(state.0) << 36 | 1 << 60;
+        let header = CONTEXT_SWITCH | u64::from(cpu) << 20 | u64::from(state.0) << 36;
         self.record_with(header, 16, [ticks, outgoing.0, incoming.0])
     }
 
     #[inline(always)]
     pub fn thread_wakeup(&mut self, ticks: u64, cpu: u16, thread: Koid) -> RecordWriter<'_> {
-        self.record_with(SCHEDULING | u64::from(cpu) << 20 | 2 << 60, 16, [ticks, thread.0])
+        self.record_with(THREAD_WAKEUP | u64::from(cpu) << 20, 16, [ticks, thread.0])
     }
 
     pub fn kernel_object(&mut self, kind: ObjectType, koid: Koid, name: &str) -> RecordWriter<'_> {
@@ -110,8 +110,9 @@ impl Writer {
         body: [u64; N],
     ) -> RecordWriter<'_> {
         let start = self.bytes.len();
-        self.bytes.extend_from_slice(&[0; WORD]);
-        self.bytes.extend_from_slice(body.map(u64::to_le_bytes).as_flattened());
+        let mut words = [[0; WORD]; 4];
+        words[1..=N].copy_from_slice(&body.map(u64::to_le_bytes));
+        self.bytes.extend_from_slice(words[..=N].as_flattened());
         RecordWriter { bytes: &mut self.bytes, start, header, count_bit }
     }
 }
