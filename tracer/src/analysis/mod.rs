@@ -1,1 +1,8 @@
-//! analysis
+//! What a trace means. An analysis returns data and never prints.
+
+mod latency;
+pub mod summary;
+mod window;
+
+pub use latency::Latency;
+pub use window::{Moment, Window, wall_time};

@@ -2,9 +2,10 @@
 
 mod report;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{ArgAction, Parser, Subcommand};
 use log::LevelFilter;
 
@@ -48,4 +49,13 @@ pub fn run() -> ExitCode {
 /// Prints one line on stderr. Unlike `eprintln!`, it survives a terminal that has hung up.
 fn notify(message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "schedtrace: {}", escape::terminal(message.to_string()));
+}
+
+/// Prints a command's result. A reader that leaves early, as `head` does, is no error.
+fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
 }

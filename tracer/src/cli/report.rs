@@ -1,14 +1,48 @@
 //! `schedtrace report`.
 
+use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::analysis::{Moment, summary};
+use crate::output;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace: .fxt, .fxt.gz or .fxt.zst
+    /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
     file: PathBuf,
+
+    /// Start here: an offset (685ms, 1.5s) or a wall-clock time (14:03:22.5, 2027-01-02T14:03:22Z)
+    #[arg(long, value_name = "T")]
+    from: Option<Moment>,
+
+    /// Stop here
+    #[arg(long, value_name = "T")]
+    to: Option<Moment>,
+
+    /// Print every figure of every thread, as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Rows in each table
+    #[arg(long, value_name = "N", default_value = "10", conflicts_with_all = ["all", "json"])]
+    top: NonZeroUsize,
+
+    /// Show every row
+    #[arg(long)]
+    all: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("cannot summarise {}: this build has no trace reader", args.file.display())
+    let summary = summary::of_file(&args.file, args.from, args.to)?;
+    summary.fault.iter().for_each(super::notify);
+    super::print(|out| match args.json {
+        true => output::json::write(out, &summary),
+        false => {
+            let top = (!args.all).then_some(args.top.get());
+            out.write_all(output::report(&summary, top).as_bytes())
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -14,6 +14,19 @@ pub fn terminal(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), is_unsafe_on_screen)
 }
 
+/// One word that a shell reads back as these bytes, and that is safe on a terminal.
+pub fn shell(bytes: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:,@".contains(byte);
+    let text = terminal(bytes);
+    if !bytes.is_empty() && bytes.iter().all(is_plain) {
+        text
+    } else if text.as_bytes() == bytes {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    } else {
+        format!("$'{}'", bytes.escape_ascii())
+    }
+}
+
 pub fn is_unsafe_on_screen(character: char) -> bool {
     let reorders_or_breaks = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     character.is_control() || reorders_or_breaks
@@ -51,5 +64,16 @@ mod tests {
         assert_eq!(terminal(b"a\x1b[2J\n\xff)"), r"a\u{1b}[2J\n\xff)");
         assert_eq!(terminal("é\u{202e}\u{9b}"), r"é\u{202e}\u{9b}");
         assert_eq!(text(&Name::from(&b"a\n\xff"[..])), "a\n\\xff");
+    }
+
+    /// Bash reads each quoted word back as the bytes that it came from.
+    #[test]
+    fn a_shell_reads_words_back() {
+        for word in [&b"a.fxt"[..], b"", b"it's $(x) *", "é".as_bytes(), b"\x1b\n'\\\xffa"] {
+            let script = format!("printf %s {}", shell(word));
+            assert!(!script.contains(is_unsafe_on_screen));
+            let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
+            assert_eq!(output.stdout, word);
+        }
     }
 }

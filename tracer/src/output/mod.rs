@@ -2,4 +2,10 @@
 
 pub mod escape;
 pub mod file;
+pub mod json;
 pub mod sink;
+mod summary;
+mod table;
+pub mod units;
+
+pub use summary::{closing_screen, report};

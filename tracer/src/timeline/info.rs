@@ -133,7 +133,7 @@ pub struct Stack {
 }
 
 /// No frame holds an address: `offset` counts from the start of the module's file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Frame {
     pub function: Option<Name>,
     /// The file name of the executable or library.

@@ -24,7 +24,7 @@ fn every_kernel_gives_every_counter() {
         for (_, counter) in reading.selection.iter() {
             assert!(!reading.tracks(counter.name).is_empty(), "{kernel}: {}", counter.name);
         }
-        assert_eq!(reading.value("thread.state"), b'T'.into());
+        assert_eq!(reading.value("thread.state"), i64::from(b'T'));
         assert_eq!(reading.value("thread.priority"), 120);
     }
 }

@@ -1,0 +1,151 @@
+//! Running totals for a thread, a group of threads and a CPU.
+
+use rustc_hash::FxHashMap;
+
+use super::self_check::Ledger;
+use super::{Activity, Group, Tally};
+use crate::analysis::latency::Distribution;
+use crate::timeline::*;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Bucket {
+    Running,
+    Runnable,
+    Throttled,
+    Sleeping,
+    Uninterruptible,
+    Io,
+    Other,
+    Unknown,
+}
+
+impl Bucket {
+    #[inline]
+    pub fn of(interval: &Interval) -> Self {
+        use State::*;
+        match interval.state {
+            Running => Self::Running,
+            Runnable | Preempted | Waking if interval.throttled_by.is_some() => Self::Throttled,
+            Runnable | Preempted | Waking => Self::Runnable,
+            Sleeping | Idle => Self::Sleeping,
+            Uninterruptible => Self::Uninterruptible,
+            UninterruptibleIo => Self::Io,
+            Stopped | Traced | Dead | Zombie | Parked => Self::Other,
+            Unknown => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Totals {
+    /// By `Bucket`.
+    pub times: [Nanos; 8],
+    pub switches: u64,
+    pub preemptions: u64,
+    pub migrations: u64,
+    pub waits: Distribution,
+}
+
+impl Totals {
+    pub fn activity(&mut self, sees: Visibility, in_scope: bool) -> Activity {
+        let [running, runnable, throttled, sleeping, non_io, io, other, unknown] = self.times;
+        // What cannot be told apart stays in the wider state.
+        let split = |wider: Nanos, part: Nanos, seen: bool| match (in_scope, seen) {
+            (false, _) => (None, None),
+            (true, false) => (Some(wider + part), None),
+            (true, true) => (Some(wider), Some(part)),
+        };
+        let (runnable_ns, throttled_ns) = split(runnable, throttled, sees.throttling);
+        let (sleeping_ns, uninterruptible_ns) = split(sleeping, non_io + io, sees.uninterruptible);
+        Activity {
+            switches: self.switches,
+            preemptions: in_scope.then_some(self.preemptions),
+            migrations: (in_scope && sees.migrations).then_some(self.migrations),
+            observed_ns: self.times.into_iter().sum(),
+            running_ns: running,
+            runnable_ns,
+            throttled_ns,
+            sleeping_ns,
+            uninterruptible_ns,
+            other_ns: in_scope.then_some(other),
+            unknown_ns: unknown,
+            io_wait_ns: uninterruptible_ns.map(|_| io),
+            cpu_wait: in_scope.then(|| self.waits.settle()),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct GroupAccount {
+    pub threads: u64,
+    pub totals: Totals,
+}
+
+impl GroupAccount {
+    pub fn add(&mut self, thread: &Totals) {
+        self.threads += 1;
+        let totals = &mut self.totals;
+        totals.times.iter_mut().zip(thread.times).for_each(|(sum, time)| *sum += time);
+        totals.switches += thread.switches;
+        totals.preemptions += thread.preemptions;
+        totals.migrations += thread.migrations;
+        totals.waits.merge(&thread.waits);
+    }
+
+    pub fn group(&mut self, sees: Visibility) -> Group {
+        Group { thread_count: self.threads, activity: self.totals.activity(sees, true) }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct ThreadAccount {
+    pub totals: Totals,
+    /// The unthrottled part of the present wait for a CPU that lies in the window.
+    pub waited: Nanos,
+    pub ledger: Ledger,
+    pub info: Box<ThreadInfo>,
+    pub pid: Option<Pid>,
+    pub was_in_scope: bool,
+    /// Some of its life lies in the window.
+    pub in_window: bool,
+    /// Both stay empty in a brief summary.
+    pub wakers: FxHashMap<Waker, u64>,
+    pub blocked: FxHashMap<Blockage, Tally>,
+}
+
+impl ThreadAccount {
+    pub fn new(info: Box<ThreadInfo>) -> Self {
+        Self {
+            totals: Totals::default(),
+            waited: Nanos::ZERO,
+            ledger: Ledger::default(),
+            info,
+            pid: None,
+            was_in_scope: false,
+            in_window: false,
+            wakers: FxHashMap::default(),
+            blocked: FxHashMap::default(),
+        }
+    }
+}
+
+/// What blocked intervals are grouped by, until names are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Blockage {
+    pub state: State,
+    pub syscall: Option<SyscallId>,
+    pub stacks: [Option<StackId>; 4],
+}
+
+#[derive(Debug, Default)]
+pub(super) struct CpuAccount {
+    /// It was online at the start, or was seen later.
+    pub exists: bool,
+    pub running: Nanos,
+    pub outsiders: Nanos,
+    pub idle: Nanos,
+    pub runnable: Nanos,
+    pub switches: u64,
+    pub migrations: u64,
+    pub waits: Distribution,
+}

@@ -1,0 +1,131 @@
+//! What each counter's samples come to. Only changes are sampled, so a value holds until the next.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::analysis::Window;
+use crate::timeline::*;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CounterSummary {
+    pub name: Arc<str>,
+    pub unit: Arc<str>,
+    /// Which CPU, interrupt or cgroup, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
+    #[serde(flatten)]
+    pub reading: Reading,
+    /// From the first sample that counts to the last.
+    pub span_ns: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Reading {
+    /// `None` if there is only one sample: either nothing changed, or nobody looked again.
+    Growth {
+        total: Option<i64>,
+    },
+    Level {
+        min: i64,
+        max: i64,
+        last: i64,
+    },
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Counters {
+    tracks: FxHashMap<Owner, Vec<Track>>,
+    /// Names and units, which all the tracks of a counter share.
+    labels: IdMap<CounterId, (Arc<str>, Arc<str>)>,
+}
+
+#[derive(Debug)]
+struct Track {
+    counter: CounterId,
+    has_second_sample: bool,
+    first_ts: Timestamp,
+    last_ts: Timestamp,
+    last: i64,
+    min: i64,
+    max: i64,
+    /// The sum of the rises, so a counter that starts afresh loses nothing.
+    growth: i64,
+}
+
+impl Counters {
+    pub fn add(&mut self, &Sample { ts, counter, owner, value }: &Sample, window: Window) {
+        if ts > window.to {
+            return;
+        }
+        let first = Track {
+            counter,
+            has_second_sample: false,
+            first_ts: ts,
+            last_ts: ts,
+            last: value,
+            min: value,
+            max: value,
+            growth: 0,
+        };
+        let tracks = self.tracks.entry(owner).or_default();
+        match tracks.iter_mut().find(|track| track.counter == counter) {
+            None => {
+                tracks.reserve_exact(1);
+                tracks.push(first);
+            }
+            Some(track) if ts <= window.from => *track = first,
+            Some(track) => {
+                track.growth = track.growth.saturating_add(value.saturating_sub(track.last).max(0));
+                (track.min, track.max) = (track.min.min(value), track.max.max(value));
+                (track.last, track.last_ts, track.has_second_sample) = (value, ts, true);
+            }
+        }
+    }
+
+    pub fn take(&mut self, owner: Owner, catalog: &Catalog) -> Vec<CounterSummary> {
+        let mut tracks = self.tracks.remove(&owner).unwrap_or_default();
+        tracks.sort_by_key(|track| track.counter);
+        let mut summaries = Vec::with_capacity(tracks.len());
+        summaries.extend(tracks.into_iter().filter_map(|track| {
+            let info = catalog.counters.get(track.counter)?;
+            let label = || (info.name.as_str().into(), info.unit.as_str().into());
+            let (name, unit) = self.labels.get_or_insert_with(track.counter, label).clone();
+            let Track { min, max, last, .. } = track;
+            let reading = match info.cumulative {
+                true => Reading::Growth { total: track.has_second_sample.then_some(track.growth) },
+                false => Reading::Level { min, max, last },
+            };
+            let (owner, span_ns) = (describe(owner, catalog), track.last_ts - track.first_ts);
+            Some(CounterSummary { name, unit, owner, reading, span_ns })
+        }));
+        summaries
+    }
+
+    /// All that belong to no thread or process.
+    pub fn take_all(&mut self, catalog: &Catalog) -> Vec<CounterSummary> {
+        let is_shared = |owner: &Owner| !matches!(owner, Owner::Thread(_) | Owner::Process(_));
+        let mut owners: Vec<_> = self.tracks.keys().copied().filter(is_shared).collect();
+        owners.sort();
+        owners.into_iter().flat_map(|owner| self.take(owner, catalog)).collect()
+    }
+}
+
+fn describe(owner: Owner, catalog: &Catalog) -> Option<Name> {
+    let words = match owner {
+        Owner::Thread(_) | Owner::Process(_) | Owner::System => return None,
+        Owner::Cpu(cpu) => format!("CPU {cpu}"),
+        Owner::Softirq(vector) => vector.name().map_or_else(|| vector.to_string(), Into::into),
+        Owner::Irq(line) => match catalog.irqs.get(&line) {
+            Some(name) => format!("IRQ {line} {name}"),
+            None => format!("IRQ {line}"),
+        },
+        Owner::Cgroup(id) => match catalog.cgroups.get(&id) {
+            Some(cgroup) => return Some(cgroup.path.clone()),
+            None => format!("cgroup {id}"),
+        },
+    };
+    Some(words.as_str().into())
+}

@@ -1,0 +1,192 @@
+//! Closes the accounts.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::naming::Names;
+use super::*;
+
+/// A brief summary keeps this many threads at the top of each ranking.
+const BRIEF_LEADERS: usize = 16;
+
+impl SummaryBuilder {
+    /// Adds a thread that has ended to its groups, and frees what only they needed.
+    pub(super) fn retire(&mut self, mut account: Box<ThreadAccount>) {
+        self.checker.close(&mut account.ledger, &account.info);
+        if account.was_in_scope && account.in_window {
+            self.total.add(&account.totals);
+            if !self.brief {
+                let process = self.processes.get_or_insert_with(account.info.upid, Box::default);
+                process.add(&account.totals);
+            }
+        }
+        account.totals.waits.settle();
+        self.ended.push(account);
+        if self.brief && self.ended.len() >= 32 * BRIEF_LEADERS {
+            self.keep_leaders();
+        }
+    }
+
+    fn keep_leaders(&mut self) {
+        let sees = self.catalog.trace.sees;
+        let rankings: [fn(&Activity, bool) -> Nanos; 3] = [
+            |activity, _| activity.delayed(),
+            |activity, in_scope| if in_scope { activity.running_ns } else { Nanos::ZERO },
+            |activity, in_scope| if in_scope { Nanos::ZERO } else { activity.running_ns },
+        ];
+        let activity = |mut it: Box<ThreadAccount>| (it.totals.activity(sees, it.was_in_scope), it);
+        let mut rest: Vec<_> = self.ended.drain(..).map(activity).collect();
+        for rank in rankings {
+            let first_leader = rest.len() - BRIEF_LEADERS;
+            rest.select_nth_unstable_by_key(first_leader, |(it, of)| rank(it, of.was_in_scope));
+            self.ended.extend(rest.drain(first_leader..).map(|(_, account)| account));
+        }
+    }
+
+    pub fn finish(mut self) -> Summary {
+        while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
+            self.close_gap(cpu, None);
+        }
+        self.gaps.sort_by_key(|gap| gap.start_ns);
+        for thread in self.living.iter().map(|(thread, _)| thread).collect::<Vec<_>>() {
+            if let Some(account) = self.living.remove(thread) {
+                self.retire(account);
+            }
+        }
+        let trace = self.catalog.trace.clone();
+        let start_ns = trace.ts.max(self.window.from);
+        let duration_ns = self.now.min(self.window.to) - start_ns;
+        let threads = self.threads();
+        let stats: BTreeMap<_, _> = self.end.iter().flat_map(|end| end.stats.clone()).collect();
+        let missed = stats.get(End::EVENTS_MISSED).copied().unwrap_or(0);
+        Summary {
+            source: match trace.source {
+                Source::Ebpf => "ebpf",
+                Source::Foreign => "foreign",
+            },
+            complete: self.end.is_some(),
+            fault: None,
+            lost_events: self.lost_in_gaps.saturating_add(missed),
+            start_ns,
+            duration_ns,
+            trace_start_ns: trace.ts,
+            trace_duration_ns: self.now - trace.ts,
+            wall_offset_ns: trace.wall_offset_ns,
+            end_reason: self.end.as_ref().map(|end| end.reason.clone()),
+            total: self.total.group(trace.sees),
+            processes: self.processes(),
+            cpus: self.cpus(duration_ns),
+            throttling: trace.sees.throttling.then(|| self.throttling()),
+            stacks: naming::stacks(&self.catalog, &threads),
+            threads,
+            counters: self.counters.take_all(&self.catalog),
+            notices: self.notices(),
+            self_check: self.checker.finish(&self.catalog),
+            gaps: self.gaps,
+            stats,
+            scope: trace.scope,
+            scoped: trace.scoped,
+            host: trace.host,
+            kernel: trace.kernel,
+        }
+    }
+
+    fn threads(&mut self) -> Vec<ThreadSummary> {
+        let mut accounts = std::mem::take(&mut self.ended);
+        accounts.sort_by_key(|account| account.info.utid);
+        let mut wakeups_made = FxHashMap::<Utid, u64>::default();
+        for (waker, count) in accounts.iter().flat_map(|account| &account.wakers) {
+            if let Waker::Thread(thread) = *waker {
+                *wakeups_made.entry(thread).or_default() += count;
+            }
+        }
+        let is_waker = |info: &&ThreadInfo| wakeups_made.contains_key(&info.utid);
+        let wakers = accounts.iter().map(|account| &*account.info).filter(is_waker);
+        let wakers = wakers.map(|info| (info.utid, (info.tid, info.name.clone()))).collect();
+        let names = Names { catalog: &self.catalog, wakers };
+        accounts.retain(|account| account.in_window);
+        let summarise = |mut account: Box<ThreadAccount>| {
+            let in_scope = account.was_in_scope;
+            let is_detailed = in_scope && !self.brief;
+            let ThreadInfo { utid, upid, tid, name, kernel_thread, context, .. } = *account.info;
+            ThreadSummary {
+                utid,
+                upid,
+                tid,
+                pid: account.pid,
+                name,
+                in_scope,
+                kernel_thread,
+                activity: account.totals.activity(self.catalog.trace.sees, in_scope),
+                policy: context.policy.and_then(naming::policy),
+                nice: context.nice,
+                affinity: context.affinity,
+                cgroup: context
+                    .cgroup
+                    .and_then(|id| Some(self.catalog.cgroups.get(&id)?.path.clone())),
+                wakeups_made: wakeups_made.get(&utid).copied().unwrap_or(0),
+                woken_by: is_detailed.then(|| names.woken_by(&account.wakers)),
+                blocked_in: is_detailed.then(|| names.blocked_in(&account.blocked)),
+                top_stacks: names.top_stacks(&account.blocked),
+                counters: self.counters.take(Owner::Thread(utid), &self.catalog),
+            }
+        };
+        accounts.into_iter().map(summarise).collect()
+    }
+
+    fn processes(&mut self) -> Vec<ProcessSummary> {
+        let mut accounts = std::mem::take(&mut self.processes);
+        let summarise = |(upid, account): (Upid, &mut Box<GroupAccount>)| {
+            let info = self.catalog.processes.remove(upid)?;
+            let group = account.group(self.catalog.trace.sees);
+            let counters = self.counters.take(Owner::Process(upid), &self.catalog);
+            Some(ProcessSummary { upid, pid: info.pid, name: info.name, group, counters })
+        };
+        accounts.iter_mut().filter_map(summarise).collect()
+    }
+
+    fn cpus(&mut self, duration: Nanos) -> Vec<CpuSummary> {
+        let sees = self.catalog.trace.sees;
+        let accounts = self.cpus.iter_mut().zip(0..=u16::MAX).filter(|(it, _)| it.exists);
+        let summarise = |(account, number): (&mut CpuAccount, u16)| CpuSummary {
+            cpu: Cpu(number),
+            running_ns: account.running,
+            outsiders_ns: account.outsiders,
+            idle_ns: account.idle,
+            unknown_ns: duration - account.running - account.outsiders - account.idle,
+            switches: account.switches,
+            migrations: sees.migrations.then_some(account.migrations),
+            runnable_ns: account.runnable,
+            cpu_wait: account.waits.settle(),
+        };
+        accounts.map(summarise).collect()
+    }
+
+    fn throttling(&self) -> Vec<Throttling> {
+        let summarise = |(id, &tally)| {
+            let cgroup: Option<&CgroupInfo> = self.catalog.cgroups.get(id).map(|info| &**info);
+            let quota = cgroup.and_then(|cgroup| cgroup.quota);
+            Throttling {
+                cgroup: cgroup.map(|cgroup| cgroup.path.clone()),
+                quota_ns: quota.map(|quota| quota.runtime),
+                period_ns: quota.map(|quota| quota.period),
+                tally,
+            }
+        };
+        let mut cgroups: Vec<_> = self.throttling.iter().map(summarise).collect();
+        cgroups.sort_by_key(|cgroup| Reverse(cgroup.tally.total_ns));
+        cgroups
+    }
+
+    fn notices(&self) -> Vec<String> {
+        let mut notices = self.end.as_ref().map(|end| end.notices.clone()).unwrap_or_default();
+        if self.unwoken > 0 {
+            notices.push(format!(
+                "Sleeps with no wakeup in the trace: {}. Any CPU wait after them counts as sleep.",
+                self.unwoken
+            ));
+        }
+        notices
+    }
+}

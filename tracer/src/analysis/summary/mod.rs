@@ -1,0 +1,279 @@
+//! Where the time of each thread, process and CPU went, in one pass over a stream.
+
+mod account;
+mod counters;
+mod finish;
+mod model;
+mod naming;
+mod self_check;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use jiff::tz::TimeZone;
+
+use self::account::*;
+use self::counters::Counters;
+pub use self::counters::{CounterSummary, Reading};
+pub use self::model::*;
+use self::self_check::Checker;
+pub use self::self_check::{Comparison, Disagreement, SelfCheck, Verdict};
+use super::latency::Wait;
+use super::{Moment, Window};
+use crate::fxt;
+use crate::timeline::*;
+
+/// Summarises a trace file, or the part of it between two moments.
+pub fn of_file(path: &Path, from: Option<Moment>, to: Option<Moment>) -> Result<Summary> {
+    let zone = TimeZone::system();
+    let (mut tracker, mut builder) = (Tracker::default(), SummaryBuilder::default());
+    let mut window = None;
+    let outcome = fxt::read(path, |event| {
+        if let Event::Start(trace) = event {
+            let resolved = window.insert(Window::resolve(from, to, trace, &zone));
+            builder.window = resolved.as_ref().copied().unwrap_or_default();
+        }
+        tracker.apply(event, &mut builder);
+        builder.event(event);
+    })?;
+    tracker.finish(&mut builder);
+    let window = window
+        .with_context(|| format!("{} is cut short before its first event", path.display()))??;
+    window.check_overlap(&tracker.catalog().trace, tracker.now(), &zone)?;
+    drop(tracker);
+    let mut summary = builder.finish();
+    summary.fault = outcome.fault.map(|fault| fault.to_string());
+    summary.stats.extend(outcome.skipped.into_iter().map(|(name, count)| (name.into(), count)));
+    Ok(summary)
+}
+
+/// Give each event to `Tracker::apply` with this as the observer, and then to `event`. If the
+/// stream has no `End`, call `Tracker::finish` before `finish`.
+#[derive(Debug, Default)]
+pub struct SummaryBuilder {
+    brief: bool,
+    window: Window,
+    now: Timestamp,
+    /// All but threads, whose accounts hold their declarations.
+    catalog: Catalog,
+    living: IdMap<Utid, Box<ThreadAccount>>,
+    #[expect(clippy::vec_box, reason = "accounts move here as they are")]
+    ended: Vec<Box<ThreadAccount>>,
+    processes: IdMap<Upid, Box<GroupAccount>>,
+    total: GroupAccount,
+    cpus: Vec<CpuAccount>,
+    throttling: BTreeMap<CgroupId, Tally>,
+    counters: Counters,
+    checker: Checker,
+    open_gaps: BTreeMap<Option<Cpu>, Timestamp>,
+    gaps: Vec<Gap>,
+    lost_in_gaps: u64,
+    /// Sleeps that ended in a switch, with no wakeup before it.
+    unwoken: u64,
+    end: Option<Box<End>>,
+}
+
+impl SummaryBuilder {
+    /// For the recorder: cheap, and with memory that follows the living threads. It leaves out
+    /// percentiles, processes, wakers, what threads blocked in, counters, all but the busiest
+    /// threads, and all but the first gaps.
+    pub fn brief() -> Self {
+        Self { brief: true, ..Self::default() }
+    }
+
+    pub fn within(window: Window) -> Self {
+        Self { window, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn event(&mut self, event: &Event) {
+        match *event {
+            Event::Switch(Switch { ts, cpu, edge, .. }) => {
+                self.now = self.now.max(ts);
+                let counts = !edge && self.window.contains(ts);
+                cpu_account(&mut self.cpus, cpu).switches += u64::from(counts);
+            }
+            Event::Wake(ref wake) => {
+                self.now = self.now.max(wake.ts);
+                if !self.brief {
+                    self.wake(wake);
+                }
+            }
+            _ => self.rare_event(event),
+        }
+    }
+
+    fn wake(&mut self, wake: &Wake) {
+        if let Some(account) = self.living.get_mut(wake.thread)
+            && self.window.contains(wake.ts)
+        {
+            *account.wakers.entry(wake.waker).or_default() += 1;
+        }
+    }
+
+    fn rare_event(&mut self, event: &Event) {
+        self.now = self.now.max(event.ts().unwrap_or_default());
+        match *event {
+            Event::Thread(ref info) => return self.declare_thread(info),
+            Event::Stack(_) if self.brief => return,
+            Event::Start(ref trace) => {
+                trace.cpus.iter().for_each(|&cpu| _ = cpu_account(&mut self.cpus, cpu));
+            }
+            Event::Migrate { ts, thread, to } if self.window.contains(ts) => {
+                if let Some(account) = self.living.get_mut(thread) {
+                    account.totals.migrations += 1;
+                    cpu_account(&mut self.cpus, to).migrations += 1;
+                }
+            }
+            Event::Exit { thread, .. } => {
+                if let Some(account) = self.living.remove(thread) {
+                    self.retire(account);
+                }
+            }
+            Event::ProcessExit { .. } if self.brief => self.catalog.forget(event),
+            Event::ProcessExit { process, .. } => {
+                self.processes.get_mut(process).map(|account| account.totals.waits.settle());
+            }
+            Event::Gap { ts, cpu } => _ = self.open_gaps.entry(cpu).or_insert(ts),
+            Event::GapEnd { cpu, lost, .. } => self.close_gap(cpu, Some(lost)),
+            Event::Sample(ref sample) => {
+                self.checker.sample(sample);
+                if !self.brief {
+                    self.counters.add(sample, self.window);
+                }
+            }
+            Event::Audit(ref audit) => {
+                if let Some(account) = self.living.get_mut(audit.thread) {
+                    self.checker.audit(&mut account.ledger, audit, !self.open_gaps.is_empty());
+                }
+            }
+            Event::End(ref end) => self.end = Some(end.clone()),
+            _ => {}
+        }
+        self.catalog.declare(event);
+    }
+
+    fn declare_thread(&mut self, info: &ThreadInfo) {
+        let new = || Box::new(ThreadAccount::new(Box::new(info.clone())));
+        let account = self.living.get_or_insert_with(info.utid, new);
+        if *account.info != *info {
+            *account.info = info.clone();
+        }
+        account.pid = self.catalog.processes.get(info.upid).and_then(|process| process.pid);
+        account.was_in_scope |= info.in_scope;
+        account.in_window |= self.window.contains(info.ts);
+        if !info.in_scope {
+            self.checker.close(&mut account.ledger, &account.info);
+        }
+    }
+
+    fn close_gap(&mut self, cpu: Option<Cpu>, lost: Option<u64>) {
+        const BRIEF_GAPS: usize = 1000;
+        let Some(start_ns) = self.open_gaps.remove(&cpu) else { return };
+        self.checker.gap_ended();
+        if self.window.overlap(start_ns, self.now).is_some() {
+            self.lost_in_gaps = self.lost_in_gaps.saturating_add(lost.unwrap_or(0));
+            if !self.brief || self.gaps.len() < BRIEF_GAPS {
+                self.gaps.push(Gap { start_ns, duration_ns: self.now - start_ns, cpu, lost });
+            }
+        }
+    }
+}
+
+impl Observer for SummaryBuilder {
+    #[inline(always)]
+    fn interval(&mut self, interval: &Interval) {
+        let Some(account) = self.living.get_mut(interval.thread) else { return };
+        let bucket = Bucket::of(interval);
+        account.ledger.add(interval, bucket);
+        if let (Bucket::Running, Some(left_as)) = (bucket, interval.end_state)
+            && self.window.contains(interval.end)
+        {
+            account.totals.switches += 1;
+            account.totals.preemptions += u64::from(left_as.waits_for_cpu());
+            account.in_window = true;
+        }
+        let Some(length) = self.window.overlap(interval.start, interval.end) else { return };
+        account.in_window = true;
+        account.totals.times[bucket as usize] += length;
+        match (bucket, interval.cpu) {
+            (Bucket::Running, Some(cpu)) => {
+                let cpu = cpu_account(&mut self.cpus, cpu);
+                *if account.was_in_scope { &mut cpu.running } else { &mut cpu.outsiders } += length;
+            }
+            (Bucket::Runnable, Some(cpu)) => {
+                account.waited += length;
+                cpu_account(&mut self.cpus, cpu).runnable += length;
+            }
+            (Bucket::Throttled, _) => add_throttling(&mut self.throttling, interval, length),
+            _ if interval.state.is_blocked() => {
+                self.unwoken += u64::from(interval.end_state == Some(State::Running));
+                if !self.brief {
+                    add_blockage(account, interval, length);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn cpu_slice(&mut self, slice: &CpuSlice) {
+        if slice.occupant == Occupant::Idle {
+            let length = self.window.overlap(slice.start, slice.end).unwrap_or_default();
+            cpu_account(&mut self.cpus, slice.cpu).idle += length;
+        }
+    }
+
+    #[inline]
+    fn cpu_wait(&mut self, episode: &CpuWait) {
+        let Some(account) = self.living.get_mut(episode.thread) else { return };
+        let length = std::mem::take(&mut account.waited);
+        // An empty wait counts only if it was seen whole, and no quota had a part in it.
+        if length == Nanos::ZERO
+            && (episode.clipped
+                || episode.end > episode.start
+                || !self.window.contains(episode.end))
+        {
+            return;
+        }
+        let Window { from, to } = self.window;
+        let clipped = episode.clipped || episode.start < from || episode.end > to;
+        let wait = Wait { start: episode.start.max(from), length, clipped };
+        account.totals.waits.add(wait, !self.brief);
+        if let Some(cpu) = episode.cpu {
+            cpu_account(&mut self.cpus, cpu).waits.add(wait, !self.brief);
+        }
+    }
+}
+
+fn add_throttling(throttling: &mut BTreeMap<CgroupId, Tally>, interval: &Interval, length: Nanos) {
+    if let Some(cgroup) = interval.throttled_by {
+        throttling.entry(cgroup).or_default().merge(Tally::of(length));
+    }
+}
+
+fn add_blockage(account: &mut ThreadAccount, interval: &Interval, length: Nanos) {
+    let Interval { state, syscall, stacks, .. } = *interval;
+    account
+        .blocked
+        .entry(Blockage { state, syscall, stacks })
+        .or_default()
+        .merge(Tally::of(length));
+}
+
+#[inline]
+fn cpu_account(cpus: &mut Vec<CpuAccount>, cpu: Cpu) -> &mut CpuAccount {
+    #[cold]
+    fn grow(cpus: &mut Vec<CpuAccount>, cpu: Cpu) {
+        cpus.resize_with(cpu.index() + 1, CpuAccount::default);
+    }
+    if cpu.index() >= cpus.len() {
+        grow(cpus, cpu);
+    }
+    let account = &mut cpus[cpu.index()];
+    account.exists = true;
+    account
+}

@@ -1,0 +1,40 @@
+//! JSON that is safe to print on a terminal.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::ser::Formatter;
+
+use super::escape;
+use crate::timeline::Name;
+
+/// Writes one line.
+pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, ScreenSafe))?;
+    writeln!(out)
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&escape::text(self))
+    }
+}
+
+/// JSON itself demands escapes only for the characters below the space.
+struct ScreenSafe;
+
+impl Formatter for ScreenSafe {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut written = 0;
+        for (at, found) in text.match_indices(escape::is_unsafe_on_screen) {
+            out.write_all(&text.as_bytes()[written..at])?;
+            found.encode_utf16().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
+            written = at + found.len();
+        }
+        out.write_all(&text.as_bytes()[written..])
+    }
+}

@@ -1,0 +1,88 @@
+//! The screen that follows a recording.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::columns::*;
+use super::*;
+use crate::analysis::summary::ThreadSummary;
+use crate::output::escape;
+use crate::output::table::Column;
+
+const HEIGHT: usize = 24;
+const MOST_ROWS: usize = 8;
+
+/// At most 24 lines of 80 columns, but the last, the next command to type, is never broken.
+/// `path` is `None` if the trace went to stdout.
+pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
+    let mut head = Page::new(80);
+    let mut say = |label, text: &str, most_lines: usize| {
+        let limit = head.lines.len() + most_lines;
+        head.paragraph(label, text);
+        head.lines.truncate(limit);
+    };
+    say("Recorded    ", &format!("{} of {}", duration(summary.duration_ns), summary.scope), 1);
+    say("Activity    ", &health::activity(summary), 2);
+    say("Events      ", &health::events(summary), 2);
+    say("Self-check  ", &health::self_check(&summary.self_check, 1), 2);
+    if let Some(most) = summary.throttling.iter().flatten().next() {
+        let (total, path) = (duration(most.tally.total_ns), cgroup(most.cgroup.as_ref(), 32));
+        say("Throttled   ", &format!("{total} by {path}, limit {}", limit(most)), 1);
+    }
+    if let Some(outsiders) = outsiders(summary) {
+        say("In the way  ", &outsiders, 2);
+    }
+    // Notices may take all but a small table and the ending.
+    let mut page = head;
+    for (shown, notice) in summary.notices.iter().enumerate() {
+        let before = page.lines.len();
+        page.paragraph(LABEL_NOTE, notice);
+        if page.lines.len() > HEIGHT - 8 {
+            page.lines.truncate(before);
+            let rest = counted((summary.notices.len() - shown) as u64, "more note");
+            page.paragraph(LABEL_NOTE, &format!("The report has {rest}."));
+            break;
+        }
+    }
+    let room = (HEIGHT - 4 - page.lines.len()).min(MOST_ROWS);
+    threads(&mut page, summary, room);
+    page.lines.push(String::new());
+    page.lines.push(format!("Next: schedtrace report {}", path.map_or("FILE".into(), argument)));
+    page.finish()
+}
+
+fn outsiders(summary: &Summary) -> Option<String> {
+    let held = |thread: &&ThreadSummary| thread.activity.running_ns;
+    let outsiders = summary.threads.iter().filter(|it| !it.in_scope && held(it) > Nanos::ZERO);
+    let show =
+        |it: &&ThreadSummary| format!("{} {}", thread_label(&it.name, it.tid), duration(held(it)));
+    let top: Vec<_> = ranked(outsiders, held).iter().take(3).map(show).collect();
+    (!top.is_empty()).then(|| top.join(", "))
+}
+
+/// The most delayed threads, and those that ran most, which are the likely cause.
+fn threads(page: &mut Page, summary: &Summary, room: usize) {
+    type Row<'a> = &'a ThreadSummary;
+    let is_shown = |it: &Row| it.in_scope && (summary.scoped || it.activity.active() > Nanos::ZERO);
+    let mut rows = ranked(summary.threads.iter().filter(is_shown), |it| it.activity.delayed());
+    let rest = rows.split_off(room.div_ceil(2).min(rows.len()));
+    rows.extend(ranked(rest.into_iter(), |it| it.activity.running_ns).into_iter().take(room / 2));
+    if rows.is_empty() {
+        return;
+    }
+    let mut columns = identity::<Row>(|row| row);
+    columns.extend(active_states::<Row>(|row| &row.activity));
+    columns.extend([
+        Column::figure("SWITCHES", |row: &Row| count(row.activity.switches)),
+        Column::figure("WORST WAIT", |row: &Row| worst(row.activity.cpu_wait.unwrap_or_default())),
+    ]);
+    page.lines.push(String::new());
+    page.table(&ranked(rows.into_iter(), |it| it.activity.active()), columns);
+}
+
+/// A path as one word of a command line, which no option parser takes for an option.
+fn argument(path: &Path) -> String {
+    let bytes = path.as_os_str().as_bytes();
+    let prefix: &[u8] = if bytes.starts_with(b"-") { b"./" } else { b"" };
+    escape::shell(&[prefix, bytes].concat())
+}

@@ -1,0 +1,97 @@
+//! The sentences that say what a trace holds, and how far to trust it.
+
+use super::columns::thread_label;
+use crate::analysis::summary::{Disagreement, SelfCheck, Summary, Verdict};
+use crate::output::units::*;
+
+pub fn activity(summary: &Summary) -> String {
+    let total = &summary.total.activity;
+    if summary.cpus.is_empty() {
+        return "the trace has no scheduling events".into();
+    }
+    let mut text = format!(
+        "{} on {} ran {} and waited {} for a CPU, in {}",
+        counted(summary.total.thread_count, "thread"),
+        counted(summary.cpus.len() as u64, "CPU"),
+        duration(total.running_ns),
+        super::time(total.runnable_ns),
+        counted(total.switches, "switch"),
+    );
+    if total.throttled_ns.is_none() {
+        text += "; any throttling counts as CPU wait";
+    }
+    text
+}
+
+pub fn events(summary: &Summary) -> String {
+    let mut parts = Vec::new();
+    let is_ours = summary.source != "foreign";
+    match &summary.fault {
+        Some(fault) => parts.push(format!("INCOMPLETE: {fault}")),
+        None if !summary.complete && is_ours => {
+            parts.push("INCOMPLETE: the trace has no end".into())
+        }
+        None => {}
+    }
+    if summary.lost_events > 0 {
+        parts.push(format!("{} LOST", count(summary.lost_events)));
+    }
+    if let Some(longest) = summary.gaps.iter().map(|gap| gap.duration_ns).max() {
+        let longest = duration(longest);
+        parts.push(format!("time in gaps is unknown, and the longest is {longest}"));
+    }
+    if parts.is_empty() {
+        parts.push(
+            if is_ours { "none lost" } else { "from another program; loss is unknown" }.into(),
+        );
+    }
+    let reason = summary.end_reason.as_ref().filter(|_| is_ours);
+    parts.extend(reason.map(|reason| format!("stopped: {reason}")));
+    parts.join("; ")
+}
+
+/// Names at most `named` of the threads that disagree.
+pub fn self_check(check: &SelfCheck, named: usize) -> String {
+    let checked = counted(check.threads_checked, "thread");
+    let mut text = match check.verdict {
+        Verdict::Agree => format!("switches and CPU time agree with the kernel's for {checked}"),
+        Verdict::Disagree => {
+            let examples: Vec<_> =
+                check.disagreements.iter().take(named).map(disagreement).collect();
+            let (number, examples) = (count(check.threads_disagreeing), examples.join("; "));
+            format!("DISAGREES with the kernel for {number} of {checked}: {examples}")
+        }
+        Verdict::NotChecked if check.threads_skipped > 0 => "not checked".into(),
+        Verdict::NotChecked => "not checked: no thread has two readings of its counters".into(),
+    };
+    if check.threads_skipped > 0 {
+        text += &format!("; gaps hide {}", counted(check.threads_skipped, "thread"));
+    }
+    text
+}
+
+fn disagreement(thread: &Disagreement) -> String {
+    let (label, it) = (thread_label(&thread.name, thread.tid), thread.comparison);
+    if it.traced_switches.abs_diff(it.kernel_switches) > 1 {
+        let traced = counted(it.traced_switches, "switch");
+        format!("{label} has {traced}, not {}", count(it.kernel_switches))
+    } else {
+        let (traced, kernel) = (duration(it.traced_running_ns), duration(it.kernel_running_ns));
+        format!("{label} runs {traced}, not {kernel}")
+    }
+}
+
+pub fn audited_times(check: &SelfCheck) -> Option<String> {
+    let it = check.total;
+    let mut text = format!(
+        "traced/kernel: switches {}/{}, running {}/{}",
+        count(it.traced_switches),
+        count(it.kernel_switches),
+        duration(it.traced_running_ns),
+        duration(it.kernel_running_ns),
+    );
+    if let Some((traced, kernel)) = it.traced_waiting_ns.zip(it.kernel_waiting_ns) {
+        text += &format!(", waiting {}/{}", duration(traced), duration(kernel));
+    }
+    (check.threads_checked > 0).then_some(text)
+}
