@@ -42,8 +42,16 @@ struct Step {
     to: Koid,
     /// The outgoing thread's state. `None` for a wakeup.
     switch: Option<ThreadState>,
-    /// The CPU's next switch proves that it did not stay with `to`.
-    is_contradicted: bool,
+    sequel: Sequel,
+}
+
+/// What the CPU's next switch says of the occupant that this one brings.
+#[derive(Clone, Copy, PartialEq)]
+enum Sequel {
+    Agrees,
+    Contradicts,
+    /// There is none, and the file has lost records.
+    Lost,
 }
 
 impl Foreign {
@@ -128,7 +136,7 @@ impl Foreign {
             | Record::LargeBlob(_)
             | Record::UserspaceObject(_)
             | Record::Profiler { .. } => outcome.count(NOT_SCHEDULING, 1),
-            Record::ProviderEvent { event: 0, .. } => outcome.count("buffers_filled_up", 1),
+            Record::ProviderEvent { event: 0, .. } => outcome.count(BUFFERS_FILLED_UP, 1),
             Record::Thread { thread, .. } => _ = self.place(*thread),
             _ => {}
         }
@@ -145,7 +153,7 @@ impl Foreign {
         if usize::from(cpu) >= Cpu::LIMIT {
             return Err(Damage::Malformed);
         }
-        self.steps.push(Step { ts, cpu: Cpu(cpu), from, to, switch, is_contradicted: false });
+        self.steps.push(Step { ts, cpu: Cpu(cpu), from, to, switch, sequel: Sequel::Agrees });
         Ok(())
     }
 
@@ -163,6 +171,7 @@ impl Foreign {
     }
 }
 
+const BUFFERS_FILLED_UP: &str = "buffers_filled_up";
 const NOT_SCHEDULING: &str = "non_scheduling_records";
 
 fn find<'a>(

@@ -14,7 +14,8 @@ impl Foreign {
     pub fn replay(mut self, outcome: &mut ReadOutcome, each: &mut dyn FnMut(&Event)) -> Result<()> {
         let mut steps = std::mem::take(&mut self.steps);
         steps.sort_by_key(|step| step.ts);
-        mark_contradictions(&mut steps);
+        let has_loss = outcome.fault.is_some() || outcome.skipped.contains_key(BUFFERS_FILLED_UP);
+        mark_sequels(&mut steps, has_loss);
         let Some(now) = steps.first().map(|step| step.ts).or(self.earliest_other) else {
             return Ok(());
         };
@@ -48,11 +49,14 @@ impl Foreign {
     }
 }
 
-fn mark_contradictions(steps: &mut [Step]) {
+fn mark_sequels(steps: &mut [Step], has_loss: bool) {
     let mut next_outgoing = vec![None; Cpu::LIMIT];
     for step in steps.iter_mut().rev().filter(|step| step.switch.is_some()) {
-        let next = next_outgoing[step.cpu.index()].replace(step.from);
-        step.is_contradicted = next.is_some_and(|next| next != step.to);
+        step.sequel = match next_outgoing[step.cpu.index()].replace(step.from) {
+            Some(next) if next != step.to => Sequel::Contradicts,
+            None if has_loss => Sequel::Lost,
+            _ => Sequel::Agrees,
+        };
     }
 }
 
@@ -87,6 +91,9 @@ impl Replay<'_> {
         match step.switch {
             Some(state) => self.switch(step, plain_state(state)),
             None => self.wake(step),
+        }
+        if step.sequel == Sequel::Lost {
+            self.hand_over(step.cpu, State::Unknown, Occupant::Unknown, true);
         }
     }
 
@@ -124,7 +131,7 @@ impl Replay<'_> {
         }
         match next {
             // An idle stretch cannot be retracted later.
-            Occupant::Idle if step.is_contradicted => next = Occupant::Unknown,
+            Occupant::Idle if step.sequel == Sequel::Contradicts => next = Occupant::Unknown,
             _ if next == prev => return,
             Occupant::Thread(thread) => match self.threads[thread.index()].0 {
                 State::Running => self.retract(thread, MISSING_SWITCHES),

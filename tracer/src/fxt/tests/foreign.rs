@@ -106,6 +106,16 @@ fn per_cpu_buffers_are_merged() {
     assert_eq!(outcome, ReadOutcome::default());
 }
 
+/// In a cut file, a CPU is unknown after its last switch, however long the others go on.
+#[test]
+fn a_cut_leaves_cpus_unknown() {
+    let mut file = by_cpu();
+    file.0.bytes.pop();
+    let (lines, outcome) = file.lines();
+    assert_eq!(lines[4..6], ["10 cpu1 Idle ? 2", "10 cpu1 2 edge Unknown"]);
+    assert!(matches!(outcome.fault, Some(Fault::Cut { .. })));
+}
+
 /// Time next to a missing switch or wakeup becomes unknown, and a running thread is not woken.
 #[test]
 fn contradictions_become_unknown() {

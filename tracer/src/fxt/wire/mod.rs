@@ -6,6 +6,7 @@
 mod argument;
 mod cursor;
 mod input;
+mod parse;
 mod provider;
 mod record;
 mod scan;

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 
 use super::cursor::Cursor;
 use super::input::{Input, Step, Stop};
+use super::parse::record_len;
 use super::provider::Providers;
-use super::record::record_len;
 use super::record_type::{CONTEXT_SWITCH, SCHEDULING_MASK, THREAD_WAKEUP};
 use super::{ContextSwitch, MAGIC, Provider, Record, ThreadWakeup, WORD};
 use crate::fxt::limits;

@@ -86,7 +86,7 @@ fn other_writers_record_types_parse() {
     ];
     for (words, expected) in cases {
         let record = bytes(&words);
-        assert_eq!(record::record_len(words[0]), record.len() as u64);
+        assert_eq!(parse::record_len(words[0]), record.len() as u64);
         assert_eq!(Record::parse(&record), Ok(expected));
         assert_eq!(Record::parse(&record[..record.len() - WORD]), Err(Malformed));
     }
