@@ -1,0 +1,5 @@
+//! Tests on this machine's kernel, as root: `cargo xtask host-test`.
+//!
+//! They may use the judges. They never change cgroups, sysctls or CPUs: that is for `kernel`.
+
+mod harness;

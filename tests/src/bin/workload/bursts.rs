@@ -1,0 +1,35 @@
+//! A thread whose states last milliseconds, so that the cost of a switch hardly shows in its times.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::crew::Crew;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// CPU time of each burst
+    #[arg(long, default_value = "3ms", value_parser = humantime::parse_duration)]
+    burst: Duration,
+    /// Sleep between bursts
+    #[arg(long, default_value = "5ms", value_parser = humantime::parse_duration)]
+    sleep: Duration,
+}
+
+impl Options {
+    pub fn spawn(self, crew: &mut Crew) -> Result<()> {
+        crew.spawn(crew.name("bursts"), move |worker| {
+            let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime));
+            let mut bursts = 0;
+            while worker.has_time() {
+                let end = cpu_time()? + self.burst;
+                while cpu_time()? < end {}
+                std::thread::sleep(self.sleep);
+                bursts += 1;
+            }
+            worker.report("bursts", f64::from(bursts));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! Programs to trace. Each prints what the kernel and its own clock say of its threads.
+//!
+//! To add one, write a module whose `Options::spawn` adds threads to the [`Crew`], and list it here.
+
+mod batches;
+mod bursts;
+mod crew;
+mod ping_pong;
+mod server;
+mod sleeper;
+mod spinner;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crew::Crew;
+
+#[derive(Parser)]
+#[command(about = "Programs to trace. Each prints its threads' truth as JSON lines")]
+struct Cli {
+    #[command(flatten)]
+    shared: crew::Options,
+    #[command(subcommand)]
+    workload: Workload,
+}
+
+#[derive(Subcommand)]
+enum Workload {
+    /// Two threads, NAME-0 and NAME-1, pass a byte through pipes
+    PingPong(ping_pong::Options),
+    /// Many threads sleep for milliseconds and work for microseconds
+    Server(server::Options),
+    /// Never sleeps
+    Spinner(spinner::Options),
+    /// Only sleeps
+    Sleeper(sleeper::Options),
+    /// Computes for milliseconds and sleeps in turn
+    Bursts(bursts::Options),
+}
+
+fn main() -> Result<()> {
+    let Cli { shared, workload } = Cli::parse();
+    let mut crew = Crew::new(shared);
+    match workload {
+        Workload::PingPong(options) => options.spawn(&mut crew),
+        Workload::Server(options) => options.spawn(&mut crew),
+        Workload::Spinner(options) => options.spawn(&mut crew),
+        Workload::Sleeper(options) => options.spawn(&mut crew),
+        Workload::Bursts(options) => options.spawn(&mut crew),
+    }?;
+    crew.finish()
+}

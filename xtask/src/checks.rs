@@ -1,0 +1,92 @@
+//! The lints, and the tests that run on this machine.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use xshell::cmd;
+
+use crate::binaries::{self, Arch, Profile};
+use crate::{ebpf, guest, setup, shell};
+
+#[derive(Default, clap::Args)]
+pub struct HostOptions {
+    /// Run only the tests whose path contains this
+    #[arg(long)]
+    filter: Option<String>,
+    #[command(flatten)]
+    profile: Profile,
+}
+
+/// Runs every stage, also after one has failed, and ends with how each went.
+pub fn everything() -> Result<()> {
+    type Stage = (&'static str, fn() -> Result<()>);
+    let stages: [Stage; 6] = [
+        ("setup", setup::everything),
+        ("lint", lint),
+        ("eBPF object", || ebpf::build(true)),
+        ("unit tests", unit_tests),
+        ("host tests", || host_tests(&HostOptions::default())),
+        ("kernel tests", || guest::run_tests(&guest::TestOptions::default())),
+    ];
+    let outcomes = stages.map(|(name, stage)| {
+        eprintln!("\n== {name}");
+        let start = Instant::now();
+        (name, stage(), start.elapsed().as_secs())
+    });
+    eprintln!();
+    for (name, outcome, seconds) in &outcomes {
+        let verdict =
+            outcome.as_ref().map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
+        eprintln!("{name:12} {seconds:4} s  {verdict}");
+    }
+    ensure!(outcomes.iter().all(|(_, outcome, _)| outcome.is_ok()), "not every stage passed");
+    Ok(())
+}
+
+pub fn lint() -> Result<()> {
+    let sh = shell()?;
+    scripts()?;
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo fmt --manifest-path tracer-ebpf/Cargo.toml --check").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets --locked -- -D warnings").run()?;
+    Ok(ebpf::cargo(&sh, "clippy")?.args(["--", "-D", "warnings"]).run()?)
+}
+
+/// Checks all that is not Rust.
+fn scripts() -> Result<()> {
+    let sh = shell()?;
+    setup::program("shellcheck", "shellcheck")?;
+    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh").run()?;
+
+    let (python, node) = (setup::python()?, setup::node_linters()?);
+    sh.change_dir("tests/judges");
+    cmd!(sh, "{python}/ruff format --no-cache --check").run()?;
+    cmd!(sh, "{python}/ruff check --no-cache").run()?;
+    cmd!(sh, "{python}/mypy --strict --cache-dir /dev/null .").run()?;
+    cmd!(sh, "{node}/.bin/biome ci --error-on-warnings .").run()?;
+    cmd!(sh, "{node}/.bin/tsc --noEmit --strict --allowJs --checkJs --skipLibCheck")
+        .args(["--module", "nodenext", "--target", "es2022", "--types", "node", "--typeRoots"])
+        .arg(node.join("@types"))
+        .arg("trace-processor.mjs")
+        .run()?;
+    Ok(())
+}
+
+fn unit_tests() -> Result<()> {
+    let sh = shell()?;
+    Ok(cmd!(sh, "cargo test --workspace --locked").run()?)
+}
+
+pub fn host_tests(options: &HostOptions) -> Result<()> {
+    setup::trace_processor()?;
+    setup::python()?;
+    let tests = binaries::build(Arch::HOST, options.profile)?.host_tests;
+    let (sh, filter) = (shell()?, &options.filter);
+    let listing = cmd!(sh, "{tests} --list --format terse {filter...}").read()?;
+    ensure!(!listing.is_empty(), "no test matches the filter");
+    // sudo would drop both.
+    let (tools, path) = (schedtrace_tests::judge::tools_folder(), sh.var("PATH")?);
+    let variables = [format!("SCHEDTRACE_TOOLS={}", tools.display()), format!("PATH={path}")];
+    let run = setup::env_as_root(&sh).args(variables).arg(tests).arg("--test-threads=1");
+    Ok(run.args(filter).run()?)
+}
