@@ -47,7 +47,7 @@ impl Recording {
     pub fn start(command: &mut Command, trace: Trace) -> Result<Self> {
         let process = Process::spawn(command)?;
         process.wait_for("the recording's start", |process| {
-            Ok(process.stderr()?.lines().any(|line| line.starts_with("Recording")))
+            Ok(process.stderr()?.lines().any(|line| line.contains("; Ctrl-C stops")))
         })?;
         Ok(Self { process, trace })
     }

@@ -1,5 +1,6 @@
 //! `cargo xtask`: everything that a developer of schedtrace runs. See docs/testing.md.
 
+mod bench;
 mod binaries;
 mod cache;
 mod checks;
@@ -30,6 +31,8 @@ enum Task {
     KernelTest(guest::TestOptions),
     /// Run a shell command as root on another kernel, under QEMU
     Guest(guest::CommandOptions),
+    /// Measure schedtrace beside `perf sched` and Perfetto's recorder
+    Bench(bench::Options),
     /// Build the eBPF programs into the object that schedtrace embeds
     Ebpf {
         /// Write nothing, and fail if the committed object is stale
@@ -49,6 +52,7 @@ fn main() -> Result<ExitCode> {
         Task::HostTest(options) => checks::host_tests(&options),
         Task::KernelTest(options) => guest::run_tests(&options),
         Task::Guest(options) => return guest::run_command(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Ebpf { check } => ebpf::build(check),
     }?;
     Ok(ExitCode::SUCCESS)
