@@ -1,7 +1,6 @@
 // Connects stdin and stdout to the RPC stream of Perfetto's trace processor.
 // The argument is the folder of its WebAssembly build, which was made to be a Web Worker.
 
-import { Console } from "node:console";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
@@ -24,7 +23,8 @@ const workerGlobals = {
 	self: worker,
 	WorkerGlobalScope: Object,
 	process: undefined,
-	console: new Console(process.stderr),
+	// Its warnings are progress, and a crash repeats them.
+	console: { log: console.error, error: console.error, warn() {} },
 	// Its one request is for the module.
 	XMLHttpRequest: class {
 		response = readFileSync(join(folder, "trace_processor.wasm"));
