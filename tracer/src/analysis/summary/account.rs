@@ -102,6 +102,8 @@ pub(super) struct ThreadAccount {
     pub totals: Totals,
     /// The unthrottled part of the present wait for a CPU that lies in the window.
     pub waited: Nanos,
+    /// The cgroup, end and length of the latest throttled stretch.
+    pub last_throttled: Option<(CgroupId, Timestamp, Nanos)>,
     pub ledger: Ledger,
     pub info: Box<ThreadInfo>,
     pub pid: Option<Pid>,
@@ -118,6 +120,7 @@ impl ThreadAccount {
         Self {
             totals: Totals::default(),
             waited: Nanos::ZERO,
+            last_throttled: None,
             ledger: Ledger::default(),
             info,
             pid: None,

@@ -208,7 +208,9 @@ impl Observer for SummaryBuilder {
                 account.waited += length;
                 cpu_account(&mut self.cpus, cpu).runnable += length;
             }
-            (Bucket::Throttled, _) => add_throttling(&mut self.throttling, interval, length),
+            (Bucket::Throttled, _) => {
+                add_throttling(&mut self.throttling, account, interval, length)
+            }
             _ if interval.state.is_blocked() => {
                 self.unwoken += u64::from(interval.end_state == Some(State::Running));
                 if !self.brief {
@@ -249,10 +251,24 @@ impl Observer for SummaryBuilder {
     }
 }
 
-fn add_throttling(throttling: &mut BTreeMap<CgroupId, Tally>, interval: &Interval, length: Nanos) {
-    if let Some(cgroup) = interval.throttled_by {
-        throttling.entry(cgroup).or_default().merge(Tally::of(length));
-    }
+/// A migration splits a throttled stretch, which counts as one all the same.
+fn add_throttling(
+    throttling: &mut BTreeMap<CgroupId, Tally>,
+    account: &mut ThreadAccount,
+    interval: &Interval,
+    length: Nanos,
+) {
+    let Some(cgroup) = interval.throttled_by else { return };
+    let goes_on = |&(by, until, _): &_| (by, until) == (cgroup, interval.start);
+    let so_far = account.last_throttled.filter(goes_on).map(|(.., so_far)| so_far);
+    let stretch = so_far.unwrap_or_default() + length;
+    account.last_throttled = Some((cgroup, interval.end, stretch));
+    let count = u64::from(so_far.is_none());
+    throttling.entry(cgroup).or_default().merge(Tally {
+        count,
+        total_ns: length,
+        worst_ns: stretch,
+    });
 }
 
 fn add_blockage(account: &mut ThreadAccount, interval: &Interval, length: Nanos) {

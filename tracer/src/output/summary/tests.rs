@@ -1,1 +1,57 @@
+use std::path::Path;
 
+use proptest::prelude::*;
+
+use super::*;
+use crate::analysis::summary::SummaryBuilder;
+use crate::analysis::summary::tests::{story, summarise};
+use crate::output::{escape, json};
+use crate::timeline::testing::{config, stream};
+
+#[track_caller]
+fn assert_fits(text: &str, width: usize) {
+    for line in text.lines() {
+        assert!(line.chars().count() <= width, "too wide: {line}");
+        assert!(!line.contains(escape::is_unsafe_on_screen), "unsafe: {line:?}");
+    }
+}
+
+/// The manual's example is what the report prints.
+#[test]
+fn the_manual_shows_the_real_report() {
+    let text = report(&summarise(SummaryBuilder::default(), &story(|_| {})), Some(10));
+    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/report.md");
+    assert!(std::fs::read_to_string(manual).unwrap().contains(&text), "{text}");
+}
+
+/// The screen ends with a command that can be pasted, whatever the path.
+#[test]
+fn the_closing_screen_ends_with_the_next_command() {
+    let summary = summarise(SummaryBuilder::brief(), &story(|_| {}));
+    for (path, word) in [(Some("a b.fxt"), "'a b.fxt'"), (Some("-x"), "./-x"), (None, "FILE")] {
+        let screen = closing_screen(&summary, path.map(Path::new));
+        assert!(screen.ends_with(&format!("\nNext: schedtrace report {word}\n")), "{screen}");
+        assert!(screen.contains("20.0ms by /app, limit 10.0ms per 100ms"), "{screen}");
+    }
+}
+
+proptest! {
+    #![proptest_config(config(40))]
+
+    /// Whatever the names and notices, text fits its screen and holds no control character.
+    #[test]
+    fn text_fits_and_is_safe(events in stream(), notices in 0..20usize) {
+        let mut summary = summarise(SummaryBuilder::default(), &events);
+        summary.scope = "command \u{9b}\u{202e}".repeat(notices);
+        summary.notices = vec!["Something \x1b[2J went missing. ".repeat(notices); notices];
+        assert_fits(&report(&summary, None), 100);
+        let screen = closing_screen(&summary, Some(Path::new("a\n.fxt")));
+        assert_fits(&screen, 80);
+        prop_assert!(screen.lines().count() <= 24, "{screen}");
+        let mut bytes = Vec::new();
+        json::write(&mut bytes, &summary).unwrap();
+        assert_fits(std::str::from_utf8(&bytes).unwrap(), usize::MAX);
+        let parsed: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
+        prop_assert_eq!(parsed["scope"].as_str(), Some(&*summary.scope));
+    }
+}
