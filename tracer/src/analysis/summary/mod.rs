@@ -229,7 +229,7 @@ impl Observer for SummaryBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn cpu_wait(&mut self, episode: &CpuWait) {
         let Some(account) = self.living.get_mut(episode.thread) else { return };
         let length = std::mem::take(&mut account.waited);
@@ -280,7 +280,7 @@ fn add_blockage(account: &mut ThreadAccount, interval: &Interval, length: Nanos)
         .merge(Tally::of(length));
 }
 
-#[inline]
+#[inline(always)]
 fn cpu_account(cpus: &mut Vec<CpuAccount>, cpu: Cpu) -> &mut CpuAccount {
     #[cold]
     fn grow(cpus: &mut Vec<CpuAccount>, cpu: Cpu) {

@@ -51,7 +51,10 @@ struct Report<'a> {
 impl Report<'_> {
     fn overview(&mut self) {
         let (summary, page) = (self.summary, &mut self.page);
-        let mut what = format!("{} of {}", duration(summary.trace_duration_ns), summary.scope);
+        let mut what = match summary.source {
+            "foreign" => format!("{} of scheduling events", duration(summary.trace_duration_ns)),
+            _ => format!("{} of {}", duration(summary.trace_duration_ns), summary.scope),
+        };
         what.extend(summary.host.iter().map(|host| format!(" on {host}")));
         what.extend(summary.kernel.iter().map(|kernel| format!(", Linux {kernel}")));
         let start = wall_time(summary.trace_start_ns, summary.wall_offset_ns, &TimeZone::system());
@@ -87,7 +90,7 @@ impl Report<'_> {
         if let Some(top) = self.top {
             rows.truncate(rows.partition_point(|row| weight(row) > W::default()).min(top));
         }
-        self.has_hidden_rows |= rows.len() < available;
+        self.has_hidden_rows |= (1..available).contains(&rows.len());
         match rows.len() {
             0 => return None,
             shown if shown == available => self.page.heading(title),

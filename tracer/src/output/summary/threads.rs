@@ -88,7 +88,7 @@ impl<'a> Report<'a> {
             columns
         };
         let stuck = self.targets().flat_map(blockages).filter(|(_, it)| it.state == "D");
-        let title = "UNINTERRUPTIBLE WAITS (UNINT)";
+        let title = "UNINTERRUPTIBLE WAITS";
         if let Some(rows) = self.section(title, stuck, |row| row.1.tally.total_ns) {
             self.page.table(&rows, columns());
         }

@@ -101,15 +101,13 @@ impl ThreadTrack {
     fn take_wait(&mut self) -> CpuWait {
         let Interval { thread, start, end, cpu, waker, clipped, throttled_by, .. } = self.open;
         let throttled = if throttled_by.is_some() { end - start } else { Nanos::ZERO };
-        match self.wait_so_far.take() {
-            None => CpuWait { thread, start, end, throttled, cpu, waker, clipped },
-            Some(earlier) => CpuWait {
-                end,
-                cpu,
-                throttled: earlier.throttled + throttled,
-                clipped: earlier.clipped || clipped,
-                ..earlier
-            },
+        let mut wait = CpuWait { thread, start, end, throttled, cpu, waker, clipped };
+        if let Some(earlier) = &self.wait_so_far {
+            (wait.start, wait.waker) = (earlier.start, earlier.waker);
+            wait.throttled += earlier.throttled;
+            wait.clipped |= earlier.clipped;
+            self.wait_so_far = None;
         }
+        wait
     }
 }
