@@ -91,7 +91,11 @@ fn namespaced_id(task: Address) -> u32 {
     let pid = task.follow(setting!(layout.task_thread_pid));
     let deepest: u32 = pid.read(setting!(layout.pid_level));
     let mut number = Address(pid.0.wrapping_add(setting!(layout.pid_numbers).into()));
-    for _ in 0..deepest.min(MAX_PID_NAMESPACE_LEVEL) {
+    // The verifier needs a constant bound.
+    for level in 1..=MAX_PID_NAMESPACE_LEVEL {
+        if level > core::hint::black_box(deepest) {
+            break;
+        }
         number.0 = number.0.wrapping_add(setting!(layout.upid_size).into());
         let namespace = number.follow(setting!(layout.upid_ns));
         if namespace.read::<u32>(setting!(layout.pid_namespace_inum)) == setting!(pid_namespace) {

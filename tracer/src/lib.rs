@@ -7,6 +7,8 @@ pub mod capture;
 
 pub mod cli;
 
+pub mod clock;
+
 pub mod counters;
 
 pub mod fxt;
@@ -14,5 +16,7 @@ pub mod fxt;
 pub mod invoker;
 
 pub mod output;
+
+pub mod recording;
 
 pub mod timeline;

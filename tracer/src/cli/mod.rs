@@ -1,6 +1,10 @@
 //! The command line. Each command is a file with its `Args` and its `run`.
 
+mod record;
 mod report;
+mod scope;
+mod supervise;
+mod values;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::process::ExitCode;
@@ -9,6 +13,7 @@ use anyhow::Context;
 use clap::{ArgAction, Parser, Subcommand};
 use log::LevelFilter;
 
+use crate::capture::launch::LaunchError;
 use crate::output::escape;
 
 /// Records what the Linux scheduler did to every thread, and says why a thread was slow.
@@ -25,6 +30,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Record the whole system, some processes, a cgroup or a command
+    Record(Box<record::Args>),
     /// Summarise a trace: where each thread's, process's and CPU's time went
     Report(report::Args),
 }
@@ -38,11 +45,14 @@ pub fn run() -> ExitCode {
     };
     env_logger::Builder::new().filter_level(level).init();
     let outcome = match cli.command {
+        Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
     };
     outcome.unwrap_or_else(|error| {
         notify(format_args!("{error:#}"));
-        ExitCode::FAILURE
+        error
+            .downcast_ref::<LaunchError>()
+            .map_or(ExitCode::FAILURE, |error| error.exit_code().into())
     })
 }
 

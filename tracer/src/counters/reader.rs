@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::Selection;
 use super::open_files::OpenFiles;
 use super::parse;
 use super::table::{Counter, Source};
-use crate::timeline::{CounterId, Name, Owner, Pid, Sample, Tid, Timestamp, Upid, Utid};
+use crate::clock;
+use crate::timeline::{CounterId, Name, Owner, Pid, Sample, Tid, Upid, Utid};
 
 /// A thread to sample.
 #[derive(Clone, Debug, PartialEq)]
@@ -145,7 +145,7 @@ impl Plan {
     /// The time is taken after the read, so a thread that was alive then is the one that was read.
     /// A value out of range saturates, and `Changes` drops it.
     fn sample(&self, bytes: &[u8], owner: Owner, samples: &mut Vec<Sample>) {
-        let ts = read_clock(ClockId::Monotonic);
+        let ts = clock::now();
         let first = samples.len();
         self.source.parse(bytes, |field| {
             let Some(row) = self.rows.iter().find(|row| row.counter.takes(field.name)) else {
@@ -166,11 +166,6 @@ impl Plan {
             }
         });
     }
-}
-
-pub(crate) fn read_clock(clock: ClockId) -> Timestamp {
-    let time = clock_gettime(clock);
-    Timestamp(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 fn plans(selection: &Selection) -> impl Iterator<Item = Plan> {

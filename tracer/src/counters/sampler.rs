@@ -8,11 +8,10 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::time::ClockId;
 
-use super::reader::read_clock;
 use super::schedule::Schedule;
 use super::{Exclude, Selection, Target};
+use crate::clock;
 use crate::timeline::{Owner, Sample};
 
 const QUEUED_EXITS: usize = 4096;
@@ -98,7 +97,7 @@ impl Sampler {
     }
 
     pub fn wants_threads(&self) -> bool {
-        self.signals.sweep_due_ns.load(SeqCst) <= read_clock(ClockId::Monotonic).0
+        self.signals.sweep_due_ns.load(SeqCst) <= clock::now().0
     }
 
     /// Answers `wants_threads` with the threads that ran since the last offer. Each is read once

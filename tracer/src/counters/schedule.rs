@@ -6,13 +6,13 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use rustc_hash::FxHashSet;
-use rustix::time::ClockId;
 
 use super::budget::Budget;
 use super::pace::Pace;
-use super::reader::{Reader, read_clock};
+use super::reader::Reader;
 use super::sampler::Link;
 use super::{Config, Exclude, Finished, Target};
+use crate::clock::{self, now};
 use crate::timeline::{Nanos, Owner, Sample, Timestamp, Upid, Utid};
 
 const DEFAULT_INTERVAL: Nanos = Nanos::from_millis(100);
@@ -70,7 +70,7 @@ impl Schedule {
             budget: Budget::new(share, now),
             system_budget: Budget::new(share * SYSTEM_PART, now),
             // Starting up happens once, and a debt for it would leave a short trace bare.
-            charged: read_clock(ClockId::ThreadCPUTime),
+            charged: clock::thread_cpu_time(),
             system: Pace::new(interval, now, due),
             threads: Pace::new(interval, now, now),
             sweep: None,
@@ -183,7 +183,7 @@ impl Schedule {
 
     /// Pays for the CPU time since the last call, and returns it.
     fn charge(&mut self) -> Nanos {
-        let clock = read_clock(ClockId::ThreadCPUTime);
+        let clock = clock::thread_cpu_time();
         let cost = clock - mem::replace(&mut self.charged, clock);
         self.budget.spend(cost, now());
         cost
@@ -224,7 +224,7 @@ impl Schedule {
             ("counter_threads_read", self.threads_read),
             ("counter_threads_skipped", self.threads_skipped),
             ("counter_samples_lost", self.samples_lost),
-            ("counter_cpu_ns", read_clock(ClockId::ThreadCPUTime).0),
+            ("counter_cpu_ns", clock::thread_cpu_time().0),
         ];
         Finished {
             samples: mem::take(&mut self.samples),
@@ -232,10 +232,6 @@ impl Schedule {
             notices: mem::take(&mut self.notices),
         }
     }
-}
-
-fn now() -> Timestamp {
-    read_clock(ClockId::Monotonic)
 }
 
 fn rounded(span: Nanos) -> String {

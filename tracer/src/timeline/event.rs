@@ -106,6 +106,27 @@ pub struct Switch {
     pub edge: bool,
 }
 
+impl Switch {
+    pub fn edge(
+        ts: Timestamp,
+        cpu: Cpu,
+        prev: Occupant,
+        next: Occupant,
+        next_priority: Option<Priority>,
+    ) -> Self {
+        Self {
+            ts,
+            cpu,
+            prev,
+            prev_state: State::Unknown,
+            syscall: None,
+            next,
+            next_priority,
+            edge: true,
+        }
+    }
+}
+
 /// A blocked, new or unknown thread becomes runnable.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Wake {

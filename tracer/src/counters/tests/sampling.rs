@@ -2,11 +2,9 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use rustix::time::ClockId;
-
 use super::super::budget::Budget;
-use super::super::reader::read_clock;
 use super::*;
+use crate::clock;
 
 /// A real thread of this process, which has run and now waits to be ended.
 struct Live {
@@ -82,12 +80,12 @@ fn files_open_on(target: &Target) -> usize {
 /// However long the interval, the system is read at the start and at the stop, to its last page.
 #[test]
 fn the_system_is_read_first_and_last() {
-    let before = read_clock(ClockId::Monotonic);
+    let before = clock::now();
     let sampler = spawn("vmstat.pageoutrun", Some(3_600_000));
     assert!(!sampler.wants_threads());
     let samples = sampler.stop().samples;
     assert_eq!(samples.len(), 2);
-    assert!([before, samples[0].ts, samples[1].ts, read_clock(ClockId::Monotonic)].is_sorted());
+    assert!([before, samples[0].ts, samples[1].ts, clock::now()].is_sorted());
 }
 
 /// A process is read once a sweep, through whichever thread is left, and an excluded thread never.
@@ -121,13 +119,13 @@ fn a_long_sweep_reaches_every_thread() {
 /// With more work than the budget allows, the sampler keeps to the budget and says so.
 #[test]
 fn too_much_work_slows_the_sampler() {
-    let (started, live) = (read_clock(ClockId::Monotonic), Live::spawn(0));
+    let (started, live) = (clock::now(), Live::spawn(0));
     let sampler = spawn("thread", None);
     sampler.offer(live.copies(5000));
     thread::sleep(Duration::from_millis(500));
     let finished = sampler.stop();
     // Taking in so long an offer is one step, which the budget cannot cut short.
-    let allowed = (read_clock(ClockId::Monotonic) - started).0 * 3 / 1000 + 25_000_000;
+    let allowed = (clock::now() - started).0 * 3 / 1000 + 25_000_000;
     assert!(stat(&finished, "counter_cpu_ns") < allowed);
     assert!(stat(&finished, "counter_threads_read") < 5000);
     assert!(finished.notices.iter().any(|notice| notice.contains("within 0.3% of a core")));

@@ -34,6 +34,12 @@ impl Tracker {
         &self.catalog
     }
 
+    /// Each CPU whose occupant is known.
+    pub fn occupants(&self) -> impl Iterator<Item = (Cpu, Occupant)> {
+        let all = self.cpus.iter().flatten().map(|slice| (slice.cpu, slice.occupant));
+        all.filter(|(_, occupant)| *occupant != Occupant::Unknown)
+    }
+
     #[inline]
     pub fn apply(&mut self, event: &Event, observer: &mut impl Observer) {
         match event {

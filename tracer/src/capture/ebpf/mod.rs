@@ -1,0 +1,159 @@
+//! The eBPF source.
+
+mod btf;
+mod layout;
+mod probes;
+mod programs;
+mod settings;
+mod shared;
+mod sizes;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+pub use probes::Probes;
+
+use super::merge::Merge;
+use super::names::Namer;
+use super::normaliser::{Normaliser, Note, Surveyed};
+use super::{Capture, EventSink};
+use crate::clock;
+use crate::counters::Sampler;
+use crate::timeline::*;
+
+/// How long a record may take from its timestamp to its ring, at most. A hypervisor can pause a CPU
+/// in between.
+const MARGIN: Duration = Duration::from_millis(10);
+/// With this many notes waiting for a stalled sink, further ones stay in the kernel's rings.
+const MAX_WAITING_NOTES: usize = 1 << 16;
+/// How long a stop waits for a stalled sink.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct EbpfCapture<S> {
+    probes: Probes,
+    merge: Merge<Note>,
+    normaliser: Normaliser<S>,
+    sampler: Sampler,
+    namer: Namer,
+}
+
+impl<S: EventSink> EbpfCapture<S> {
+    pub fn start(probes: Probes, sink: S) -> Result<Self> {
+        let mut merge = Merge::new(probes.clock);
+        let mut normaliser = Normaliser::new(probes.host.clone(), probes.options.clone(), sink);
+        let namer = Namer::spawn(probes.cpu_mount.clone())?;
+        let mut probes = probes;
+        normaliser.take_resync_request();
+        resync(&mut probes, &mut merge)?;
+        // The first survey starts the trace. This one gives the figures that it starts from.
+        probes.survey(&mut merge)?;
+        let sampler = Sampler::spawn(probes.options.counters.clone())?;
+        Ok(Self { probes, merge, normaliser, sampler, namer })
+    }
+
+    fn margin(&self) -> Duration {
+        MARGIN.min(self.period() / 2)
+    }
+}
+
+fn resync(probes: &mut Probes, merge: &mut Merge<Note>) -> Result<()> {
+    merge.add(clock::now(), Note::Resync);
+    probes.survey(merge)?;
+    let surveyed = Surveyed { online: probes::online_cpus()?, lost: probes.lost() };
+    merge.add(clock::now(), Note::Surveyed(surveyed.into()));
+    Ok(())
+}
+
+fn add_samples(merge: &mut Merge<Note>, samples: Vec<Sample>) {
+    samples.into_iter().for_each(|sample| merge.add(sample.ts, Note::Sample(sample)));
+}
+
+impl<S: EventSink> Capture for EbpfCapture<S> {
+    type Sink = S;
+
+    fn sink(&mut self) -> &mut S {
+        &mut self.normaliser.sink
+    }
+
+    fn period(&self) -> Duration {
+        self.probes.sizes.drain_period()
+    }
+
+    fn poll(&mut self) -> Result<()> {
+        let watermark = clock::now() - Nanos::from(self.margin());
+        if self.merge.waiting_notes() >= MAX_WAITING_NOTES && !self.normaliser.sink.has_room() {
+            return Ok(());
+        }
+        let mut samples = Vec::new();
+        self.sampler.take(&mut samples);
+        add_samples(&mut self.merge, samples);
+        self.probes.collect(&mut self.merge);
+        let caught_up = self.merge.release(&mut self.probes.rings, watermark, &mut self.normaliser);
+
+        let errands = std::mem::take(&mut self.normaliser.errands);
+        self.probes.mute(&errands.mutes);
+        self.namer.ask(errands.names);
+        self.namer.ready().for_each(|definition| self.normaliser.sink.emit(definition));
+        errands.ended.into_iter().for_each(|owner| self.sampler.forget(owner));
+        if self.sampler.wants_threads() {
+            self.sampler.offer(self.normaliser.take_sampling_targets());
+        }
+        self.normaliser.prune_sampling_targets();
+        if caught_up && self.normaliser.take_resync_request() {
+            resync(&mut self.probes, &mut self.merge)?;
+        } else if errands.survey {
+            self.probes.survey(&mut self.merge)?;
+        }
+        Ok(())
+    }
+
+    fn finish(self, reason: String) -> Result<S> {
+        let margin = self.margin();
+        let Self { mut probes, mut merge, mut normaliser, sampler, namer } = self;
+        let sampled = sampler.stop();
+        add_samples(&mut merge, sampled.samples);
+        merge.add(clock::now(), Note::Closing);
+        probes.survey(&mut merge)?;
+        let (lost, mut missed) = (probes.lost(), probes.missed_events());
+        let mut end = clock::now();
+        std::thread::sleep(margin);
+        probes.collect(&mut merge);
+
+        let mut notices = [std::mem::take(&mut probes.notices), sampled.notices].concat();
+        let mut deadline = Instant::now() + PATIENCE;
+        let mut reached = merge.released();
+        while !merge.release(&mut probes.rings, end, &mut normaliser) {
+            if std::mem::replace(&mut reached, merge.released()) != reached {
+                deadline = Instant::now() + PATIENCE;
+            }
+            if normaliser.sink.is_closed() || Instant::now() > deadline {
+                if !normaliser.sink.is_closed() {
+                    missed += probes.discard_until(end);
+                    notices.push(
+                        "The output stalled, so the trace ends before the recording did.".into(),
+                    );
+                }
+                end = merge.released();
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        missed += normaliser.close_gaps(end, &lost);
+
+        namer.ask(std::mem::take(&mut normaliser.errands.names));
+        namer.finish().for_each(|definition| normaliser.sink.emit(definition));
+        let own_stats = [
+            (End::EVENTS_MISSED, missed),
+            ("late_records", merge.late()),
+            ("stacks_skipped", probes.stacks_skipped()),
+        ];
+        let stats = own_stats
+            .into_iter()
+            .chain(normaliser.stats())
+            .map(|(name, count)| (name.to_owned(), count));
+        let stats = stats.chain(sampled.stats).collect();
+        normaliser.sink.emit(Event::End(End { ts: end, reason, stats, notices }.into()));
+        Ok(normaliser.sink)
+    }
+}

@@ -1,0 +1,267 @@
+//! The attached programs, and every channel from them to the recorder.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{MapData, RingBuf};
+use aya_log::EbpfLogger;
+use bytemuck::{Pod, Zeroable};
+use rustix::thread::CapabilitySet;
+use rustix::time::ClockId;
+use schedtrace_common::*;
+
+use super::btf::Types;
+use super::layout::{RUNNING_KERNEL_BTF, read_btf};
+use super::programs::Programs;
+use super::settings::settings;
+use super::shared::{CpuRing, Mapping};
+use super::sizes::Sizes;
+use crate::capture::Options;
+use crate::capture::cgroups::Mount;
+use crate::capture::merge::{Merge, Ring};
+use crate::capture::names::{KernelSymbols, irq_name};
+use crate::capture::normaliser::{Host, LossCounts, Note};
+use crate::clock::{self, KernelClock};
+use crate::timeline::*;
+
+pub struct Probes {
+    pub(super) options: Options,
+    pub(super) host: Host,
+    pub(super) sizes: Sizes,
+    pub(super) clock: KernelClock,
+    pub(super) cpu_mount: Option<Mount>,
+    pub(super) rings: Vec<CpuRing>,
+    pub(super) notices: Vec<String>,
+    programs: Programs,
+    shared_rings: Vec<RingBuf<MapData>>,
+    muted: Mapping,
+    logger: EbpfLogger<&'static dyn log::Log>,
+    task_record_bytes: usize,
+}
+
+impl Probes {
+    pub fn attach(options: Options) -> Result<Self> {
+        let cpus = aya::util::nr_cpus()
+            .map_err(|(path, error)| anyhow::Error::new(error).context(path))?;
+        ensure!(
+            cpus <= Cpu::LIMIT,
+            "this machine can have {cpus} CPUs, and the limit is {}",
+            Cpu::LIMIT
+        );
+        let sizes = Sizes::new(cpus, options.buffer_size)?;
+        check_capabilities()?;
+        let path = options.btf.as_deref().unwrap_or(Path::new(RUNNING_KERNEL_BTF));
+        let unusable = || format!("cannot read the kernel's types from {}", path.display());
+        let btf = read_btf(path).with_context(unusable)?;
+        let types = Types::parse(&btf).with_context(unusable)?;
+
+        let cpu_mount = Mount::of_cpu_controller();
+        let can_name_kernel_code = KernelSymbols::are_visible();
+        let settings = settings(&types, &options, sizes, cpu_mount.as_ref(), can_name_kernel_code)?;
+        log::debug!("{sizes:?}, {settings:?}");
+        let mut programs =
+            Programs::load(&btf, &settings, sizes).context("cannot load the eBPF programs")?;
+        programs.attach(&types, &settings, options.enqueue).map_err(explain_refusal)?;
+
+        let mut notices = Vec::new();
+        let throttling = programs
+            .attach_throttling(&settings)
+            .inspect_err(|error| log::debug!("{error:#}"))
+            .is_ok();
+        let syscalls = settings.layout.regs_syscall != ABSENT;
+        for (is_seen, notice) in [
+            (
+                throttling,
+                "This kernel does not let throttling be traced, so it counts as waiting for a CPU.",
+            ),
+            (syscalls, "This kernel does not tell which system call a thread waits in."),
+            (
+                can_name_kernel_code,
+                "Kernel functions have no names, because reading them needs CAP_SYSLOG.",
+            ),
+        ] {
+            notices.extend((!is_seen).then(|| notice.to_owned()));
+        }
+        let sees = Visibility {
+            uninterruptible: true,
+            migrations: true,
+            enqueue: options.enqueue,
+            syscalls,
+            blocked_functions: can_name_kernel_code,
+            throttling,
+            stacks: options.stacks,
+        };
+
+        let ebpf = &mut programs.ebpf;
+        let shared_ring = |name| {
+            Ok(RingBuf::try_from(ebpf.take_map(name).context("the eBPF object lacks a ring")?)?)
+        };
+        Ok(Self {
+            shared_rings: ["LIFETIMES", "CHANGES", "STACKS"]
+                .into_iter()
+                .map(shared_ring)
+                .collect::<Result<_>>()?,
+            rings: CpuRing::all(
+                Mapping::new(ebpf.map("CPUS"))?,
+                Mapping::new(ebpf.map("SLOTS"))?,
+                sizes.slots_per_cpu,
+            ),
+            muted: Mapping::new(ebpf.map("MUTED"))?,
+            logger: EbpfLogger::init(ebpf)?,
+            host: host(&options, &settings, sizes, sees)?,
+            task_record_bytes: TaskRecord::FIXED_BYTES + settings.affinity_bytes as usize,
+            clock: KernelClock::detect(),
+            options,
+            sizes,
+            cpu_mount,
+            notices,
+            programs,
+        })
+    }
+
+    /// Moves all that does not travel in a CPU's ring into the merge.
+    pub(super) fn collect(&mut self, merge: &mut Merge<Note>) {
+        for ring in &mut self.shared_rings {
+            while let Some(bytes) = ring.next() {
+                add_record(merge, self.clock, &bytes);
+            }
+        }
+        for (cpu, ring) in (0..).map(Cpu).zip(&self.rings) {
+            for (since, cpu) in
+                [(ring.take_tasks_lost_since(), None), (ring.take_hotplug_since(), Some(cpu))]
+            {
+                if let Some(since) = since {
+                    merge.add(self.clock.convert(since), Note::Loss(cpu));
+                }
+            }
+        }
+        self.logger.flush();
+    }
+
+    pub(super) fn survey(&mut self, merge: &mut Merge<Note>) -> Result<()> {
+        let bytes = self.programs.survey()?;
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            let size = if padded::<RecordKind>(rest).is_stack() {
+                size_of::<StackRecord>()
+            } else {
+                self.task_record_bytes
+            };
+            add_record(
+                merge,
+                self.clock,
+                rest.split_off(..size).context("the list of tasks is cut short")?,
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn mute(&self, tokens: &[(TaskKey, u64)]) {
+        for (task, token) in tokens {
+            if let Some(bucket) = self.muted.words().get(task.bucket() as usize) {
+                bucket.store(*token, Relaxed);
+            }
+        }
+    }
+
+    pub(super) fn lost(&self) -> LossCounts {
+        LossCounts {
+            by_cpu: self.rings.iter().map(CpuRing::lost).collect(),
+            shared: self.rings.iter().map(CpuRing::tasks_lost).sum(),
+        }
+    }
+
+    pub(super) fn missed_events(&self) -> u64 {
+        self.programs.missed_events()
+    }
+
+    pub(super) fn stacks_skipped(&self) -> u64 {
+        self.rings.iter().map(CpuRing::stacks_skipped).sum()
+    }
+
+    /// Returns how many slots it dropped.
+    pub(super) fn discard_until(&mut self, end: Timestamp) -> u64 {
+        let mut count = 0;
+        for ring in &mut self.rings {
+            while ring.peek().is_some_and(|slot| self.clock.convert(slot.time()) <= end) {
+                ring.advance();
+                count += 1;
+            }
+        }
+        count
+    }
+}
+
+fn padded<T: Pod>(bytes: &[u8]) -> T {
+    let mut value: T = Zeroable::zeroed();
+    let length = bytes.len().min(size_of::<T>());
+    bytemuck::bytes_of_mut(&mut value)[..length].copy_from_slice(&bytes[..length]);
+    value
+}
+
+fn add_record(merge: &mut Merge<Note>, clock: KernelClock, bytes: &[u8]) {
+    if padded::<RecordKind>(bytes).is_stack() {
+        let record: Box<StackRecord> = padded::<StackRecord>(bytes).into();
+        merge.add(clock.convert(record.time), Note::Stack(record));
+    } else {
+        let record: Box<TaskRecord> = padded::<TaskRecord>(bytes).into();
+        merge.add(clock.convert(record.time), Note::Task(record));
+    }
+}
+
+pub(super) fn online_cpus() -> Result<Vec<Cpu>> {
+    let cpus = aya::util::online_cpus()
+        .map_err(|(path, error)| anyhow::Error::new(error).context(path))?;
+    Ok(cpus.into_iter().map(|cpu| Cpu(cpu as u16)).collect())
+}
+
+fn host(options: &Options, settings: &Settings, sizes: Sizes, sees: Visibility) -> Result<Host> {
+    let system = rustix::system::uname();
+    Ok(Host {
+        info: TraceInfo {
+            ts: Timestamp::default(),
+            source: Source::Ebpf,
+            sees,
+            scope: options.scope.describe(),
+            scoped: options.scope.is_narrow(),
+            cpus: online_cpus()?,
+            host: Some(system.nodename().to_string_lossy().into()),
+            kernel: Some(system.release().to_string_lossy().into()),
+            boot_offset_ns: Some(clock::offset_to(ClockId::Boottime)),
+            wall_offset_ns: Some(clock::offset_to(ClockId::Realtime)),
+        },
+        possible_cpus: sizes.cpus as usize,
+        own_pid: Pid(std::process::id()),
+        surveys_all_tasks: settings.pid_namespace == 0,
+        throttles_tasks: settings.layout.task_throttled != ABSENT,
+        has_run_delay: settings.layout.task_run_delay != ABSENT,
+        irq_name,
+    })
+}
+
+fn check_capabilities() -> Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    ensure!(
+        held.contains(CapabilitySet::SYS_ADMIN)
+            || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
+        "eBPF needs root, or CAP_BPF with CAP_PERFMON; run it with sudo"
+    );
+    Ok(())
+}
+
+/// The verifier's log runs to thousands of lines, so only `-v` shows it.
+fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
+    log::debug!("{error:#}");
+    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    let cause = error.root_cause().downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    let hint = match cause {
+        _ if lockdown.contains("[confidentiality]") => {
+            "kernel lockdown forbids reading kernel memory"
+        }
+        Some(ErrorKind::NotFound) => "the kernel lacks that tracepoint",
+        _ => "-v shows why",
+    };
+    anyhow::anyhow!("{error}: {hint}")
+}

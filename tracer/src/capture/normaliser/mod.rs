@@ -1,0 +1,205 @@
+//! Turns the kernel's records, in order of time, into `Event`s. It absorbs the kernel's oddities,
+//! so that nothing downstream meets them: recycled ids, wakeups that come early or end no sleep,
+//! interrupts, loss, and everything outside the scope.
+//!
+//! It follows every task in silence until the first survey is complete, and then starts the trace
+//! with what it knows. A gap ends in the same way.
+
+mod accounts;
+mod gaps;
+mod identity;
+mod membership;
+mod stacks;
+mod switches;
+mod task;
+#[cfg(test)]
+mod tests;
+mod throttling;
+mod wakeups;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use schedtrace_common::{ProcessKey, SlotEvent, StackRecord, TaskKey, TaskRecord};
+
+pub use gaps::{LossCounts, Surveyed};
+use task::{Process, Task};
+
+use super::merge::Consumer;
+use super::names::Request;
+use super::{EventSink, Options};
+use crate::counters::Changes;
+use crate::timeline::*;
+
+/// What reaches the normaliser from anywhere but a CPU's ring.
+pub enum Note {
+    Task(Box<TaskRecord>),
+    Stack(Box<StackRecord>),
+    Sample(Sample),
+    /// Events of a CPU, or of a shared ring, go missing from here.
+    Loss(Option<Cpu>),
+    /// The rings have room again, and a survey of all tasks follows.
+    Resync,
+    Surveyed(Box<Surveyed>),
+    /// The last survey follows.
+    Closing,
+}
+
+/// What the normaliser needs from those who can do I/O.
+#[derive(Default)]
+pub struct Errands {
+    pub names: Vec<Request>,
+    /// Tokens to store in the tasks' buckets.
+    pub mutes: Vec<(TaskKey, u64)>,
+    /// Threads and processes that have exited.
+    pub ended: Vec<Owner>,
+    /// Some threads in scope are in an unknown state.
+    pub survey: bool,
+}
+
+/// What is known of the kernel and of the recorder itself.
+#[derive(Clone)]
+pub struct Host {
+    pub info: TraceInfo,
+    pub possible_cpus: usize,
+    pub own_pid: Pid,
+    /// Otherwise a survey misses the tasks of other namespaces.
+    pub surveys_all_tasks: bool,
+    /// The kernel throttles each task as it returns to user space, and not a run queue as a whole.
+    pub throttles_tasks: bool,
+    pub has_run_delay: bool,
+    pub irq_name: fn(IrqLine) -> Option<Box<str>>,
+}
+
+#[derive(Clone)]
+struct CpuView {
+    /// `None` while unknown.
+    current: Option<TaskKey>,
+    /// The occupant that the events so far give it.
+    shown: Occupant,
+    /// How many threads in scope wait for it.
+    waiting: u32,
+    /// Its events have holes that nothing marks, so they are ignored until the next resync.
+    blind: bool,
+}
+
+#[derive(Default)]
+struct Anomalies {
+    unseen_wakeups: u64,
+    unseen_switches: u64,
+    unnamed_switches: u64,
+}
+
+pub struct Normaliser<S> {
+    pub sink: S,
+    pub errands: Errands,
+    host: Host,
+    options: Options,
+    tasks: FxHashMap<TaskKey, Task>,
+    processes: FxHashMap<ProcessKey, Process>,
+    cpus: Vec<CpuView>,
+    started: bool,
+    /// Started, and in no gap.
+    live: bool,
+    closing: bool,
+    next_utid: Utid,
+    next_upid: Upid,
+    gaps: gaps::Gaps,
+    quotas: throttling::Quotas,
+    stacks: stacks::Interner,
+    interrupts: wakeups::Interrupts,
+    declared_syscalls: Vec<bool>,
+    named_cgroups: FxHashSet<u64>,
+    changes: Changes,
+    /// The threads in scope that have run since the sampler last asked.
+    ran: Vec<TaskKey>,
+    /// The living threads and processes that the sampler has been given.
+    sampled: FxHashSet<Owner>,
+    anomalies: Anomalies,
+}
+
+impl<S: EventSink> Normaliser<S> {
+    pub fn new(host: Host, options: Options, sink: S) -> Self {
+        let unknown = CpuView { current: None, shown: Occupant::Unknown, waiting: 0, blind: false };
+        Self {
+            sink,
+            errands: Errands::default(),
+            tasks: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            cpus: vec![unknown; host.possible_cpus],
+            started: false,
+            live: false,
+            closing: false,
+            next_utid: Utid(0),
+            next_upid: Upid(0),
+            gaps: gaps::Gaps::default(),
+            quotas: throttling::Quotas::default(),
+            stacks: stacks::Interner::default(),
+            interrupts: wakeups::Interrupts::default(),
+            declared_syscalls: Vec::new(),
+            named_cgroups: FxHashSet::default(),
+            changes: Changes::new(&options.counters.selection),
+            ran: Vec::new(),
+            sampled: FxHashSet::default(),
+            anomalies: Anomalies::default(),
+            host,
+            options,
+        }
+    }
+
+    pub fn stats(&self) -> [(&'static str, u64); 5] {
+        [
+            ("unseen_wakeups", self.anomalies.unseen_wakeups),
+            ("unseen_switches", self.anomalies.unseen_switches),
+            ("switches_to_unnamed_threads", self.anomalies.unnamed_switches),
+            ("stacks_over_limit", self.stacks.over_limit),
+            (Changes::DROPPED, self.changes.dropped()),
+        ]
+    }
+
+    fn start(&mut self, ts: Timestamp) {
+        self.started = true;
+        self.sink.emit(Event::Start(TraceInfo { ts, ..self.host.info.clone() }.into()));
+        for counter in self.options.counters.selection.declarations() {
+            self.sink.emit(Event::Counter(counter.into()));
+        }
+    }
+
+    fn all_cpus(&self) -> impl Iterator<Item = Cpu> + use<S> {
+        (0..self.cpus.len() as u16).map(Cpu)
+    }
+}
+
+impl<S: EventSink> Consumer<Note> for Normaliser<S> {
+    #[inline]
+    fn slot(&mut self, ts: Timestamp, cpu: Cpu, event: SlotEvent) {
+        match event {
+            SlotEvent::Overflow => self.lose(ts, Some(cpu)),
+            _ if self.cpus[cpu.index()].blind => {}
+            SlotEvent::Switch(switch) => self.switch(ts, cpu, switch),
+            SlotEvent::Waking(waking) => self.waking(ts, cpu, waking),
+            SlotEvent::Enqueue { task, cpu } => self.enqueue(ts, task, Cpu(cpu)),
+            SlotEvent::Migrate { task, to } => self.migrate(ts, task, Cpu(to)),
+            SlotEvent::TaskThrottled { task, group } => self.task_throttled(ts, task, group, group),
+            SlotEvent::GroupThrottle { group, parent, cpu, starts } => {
+                self.group_throttle(ts, group, parent, Cpu(cpu), starts);
+            }
+        }
+    }
+
+    fn note(&mut self, ts: Timestamp, note: Note, late: bool) {
+        match note {
+            Note::Task(record) => self.task_record(ts, &record, late),
+            Note::Stack(record) if !late => self.stack(ts, &record),
+            // Its wait is over, and it must not pass for a later one's.
+            Note::Stack(_) => {}
+            Note::Sample(sample) => self.sample(Sample { ts, ..sample }),
+            Note::Loss(cpu) => self.lose(ts, cpu),
+            Note::Resync => self.resync(),
+            Note::Surveyed(surveyed) => self.surveyed(ts, &surveyed),
+            Note::Closing => self.closing = true,
+        }
+    }
+
+    fn wants_more(&mut self) -> bool {
+        self.sink.has_room()
+    }
+}

@@ -1,0 +1,163 @@
+//! Wakeups, their true wakers, and the run queue that each woken thread waits on.
+
+use rustc_hash::FxHashSet;
+use schedtrace_common::{RawWaking, TaskKey, WakeContext};
+
+use super::task::Role;
+use super::{EventSink, Normaliser};
+use crate::timeline::*;
+
+const TIMER: Softirq = Softirq(1);
+const SCHED: Softirq = Softirq(7);
+const HRTIMER: Softirq = Softirq(8);
+const RCU: Softirq = Softirq(9);
+
+/// A waker that need not be in the trace yet.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RawWaker {
+    Task(TaskKey),
+    Other(Waker),
+}
+
+#[derive(Default)]
+pub struct Interrupts {
+    /// This kernel counts hard interrupts in the high bits of `preempt_count`. The masks are not in
+    /// BTF, but the first wakeup from an interrupt tells.
+    counted_high: bool,
+    named_lines: FxHashSet<IrqLine>,
+}
+
+impl Interrupts {
+    /// `None` if the current task is the waker.
+    fn classify(&mut self, context: WakeContext) -> Option<Waker> {
+        let has = |flag| context.flags & flag != 0;
+        self.counted_high |= has(WakeContext::COUNT_HIGH);
+        let vector = Softirq(context.softirq_vector);
+        if has(WakeContext::COUNT_HIGH) || (has(WakeContext::COUNT_MIDDLE) && !self.counted_high) {
+            // On some architectures the timer has a line, so it is asked for first.
+            let line = context
+                .irq_line
+                .checked_sub(1)
+                .map_or(Waker::Interrupt, |line| Waker::Irq(IrqLine(line)));
+            Some(if has(WakeContext::TIMER) { Waker::Timer } else { line })
+        } else if has(WakeContext::TIMER)
+            || (has(WakeContext::SOFTIRQ) && [TIMER, HRTIMER].contains(&vector))
+        {
+            Some(Waker::Timer)
+        } else {
+            // Housekeeping is nobody's own work, whoever happened to raise it.
+            let is_own = has(WakeContext::OWN_SOFTIRQ) && ![SCHED, RCU].contains(&vector);
+            (has(WakeContext::SOFTIRQ) && !is_own).then_some(Waker::Softirq(vector))
+        }
+    }
+}
+
+impl<S: EventSink> Normaliser<S> {
+    #[inline]
+    pub(super) fn waking(&mut self, ts: Timestamp, cpu: Cpu, raw: RawWaking) {
+        let interrupt =
+            if raw.context.flags == 0 { None } else { self.interrupts.classify(raw.context) };
+        let Some(task) = self.tasks.get_mut(&raw.task) else { return };
+        if self.started && !task.in_scope {
+            self.errands.mutes.push((raw.task, task.detail.record.mute_token));
+            return;
+        }
+        let waker = match interrupt {
+            Some(waker) => RawWaker::Other(waker),
+            // Softirq threads are woken on the way out of an interrupt, once its count is gone.
+            None if task.role == Role::SoftirqRunner
+                || self.cpus[cpu.index()].current == Some(TaskKey::IDLE) =>
+            {
+                RawWaker::Other(Waker::Interrupt)
+            }
+            None => RawWaker::Task(raw.current),
+        };
+        if task.state.is_blocked() || (task.state == State::Unknown && !raw.on_cpu) {
+            self.wake(ts, raw.task, Cpu(raw.cpu), waker, false);
+        } else {
+            // Either it cancels a sleep or it has overtaken one. The next switch tells which.
+            task.early_waker = Some(waker);
+        }
+    }
+
+    #[inline]
+    pub(super) fn wake(
+        &mut self,
+        ts: Timestamp,
+        key: TaskKey,
+        cpu: Cpu,
+        waker: RawWaker,
+        created: bool,
+    ) {
+        let Some(task) = self.tasks.get_mut(&key).filter(|task| task.in_scope || !self.started)
+        else {
+            return;
+        };
+        let state = if self.options.enqueue && !created { State::Waking } else { State::Runnable };
+        task.set_state(state, cpu, &mut self.cpus);
+        if let Some(thread) = task.traced().filter(|_| self.live) {
+            let waker = self.resolve(ts, waker);
+            self.sink.emit(Event::Wake(Wake { ts, thread, cpu, waker, created }));
+        }
+        self.reached_queue(ts, key, cpu);
+    }
+
+    #[inline]
+    fn reached_queue(&mut self, ts: Timestamp, key: TaskKey, cpu: Cpu) {
+        if self.host.info.scoped {
+            self.show_cpu(ts, cpu);
+        }
+        if self.quotas.any_in_force() {
+            self.review_throttle(ts, key);
+        }
+    }
+
+    #[inline]
+    fn resolve(&mut self, ts: Timestamp, waker: RawWaker) -> Waker {
+        let waker = match waker {
+            RawWaker::Other(waker) => waker,
+            RawWaker::Task(key) => match self.tasks.get(&key).map(|task| (task.role, task.utid)) {
+                Some((Role::IrqHandler(line), _)) => Waker::Irq(line),
+                Some((_, Some(thread))) => return Waker::Thread(thread),
+                _ => self.describe(ts, key).map_or(Waker::Unknown, Waker::Thread),
+            },
+        };
+        if let Waker::Irq(line) = waker
+            && self.interrupts.named_lines.insert(line)
+            && let Some(name) = (self.host.irq_name)(line)
+        {
+            self.sink.emit(Event::Irq { line, name });
+        }
+        waker
+    }
+
+    pub(super) fn enqueue(&mut self, ts: Timestamp, key: TaskKey, cpu: Cpu) {
+        let Some(task) = self.tasks.get_mut(&key) else { return };
+        if task.state == State::Waking {
+            task.set_state(State::Runnable, task.cpu, &mut self.cpus);
+            if let Some(thread) = task.traced().filter(|_| self.live) {
+                self.sink.emit(Event::Enqueue { ts, thread, cpu });
+            }
+        } else {
+            // The wakeup is complete, and cancelled a sleep.
+            task.early_waker = None;
+        }
+    }
+
+    pub(super) fn migrate(&mut self, ts: Timestamp, key: TaskKey, to: Cpu) {
+        let Some(task) = self.tasks.get_mut(&key).filter(|task| task.state != State::Running)
+        else {
+            return;
+        };
+        let (from, stayed_put) = (task.cpu, task.stayed_put);
+        task.set_state(task.state, to, &mut self.cpus);
+        task.stayed_put = stayed_put;
+        if let Some(thread) = task.traced().filter(|_| self.live) {
+            self.sink.emit(Event::Migrate { ts, thread, to });
+        }
+        self.reached_queue(ts, key, to);
+        if self.host.info.scoped {
+            self.show_cpu(ts, from);
+        }
+    }
+}

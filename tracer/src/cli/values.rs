@@ -1,0 +1,35 @@
+//! Durations and sizes, as people type them.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+/// A bare number is seconds, as for `sleep` and `timeout`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match seconds.or_else(|| humantime::parse_duration(text).ok()) {
+        Some(Duration::ZERO) => Err("it must be more than zero".into()),
+        Some(duration) => Ok(duration),
+        None => Err("it is not a duration such as 500ms, 10s or 2m".into()),
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<ByteSize, String> {
+    text.trim().parse().map_err(|_| "it is not a size such as 64KiB, 500MB or 2GiB".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_typed() {
+        for text in ["1.5", "1.5s", "1500ms", "1s 500ms", " 1.5 s"] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(1500)), "{text}");
+        }
+        for text in ["", "0", "0s", "-1", "soon", "1,5s", "inf", "NaN"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

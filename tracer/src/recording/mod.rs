@@ -1,0 +1,6 @@
+//! From a capture to a trace file and its summary.
+
+pub mod drain;
+mod trace_writer;
+
+pub use trace_writer::{Recorded, TraceWriter};
