@@ -87,22 +87,19 @@ pub fn rust_src() -> Result<PathBuf> {
         "this needs Rust {RUST}, not {version}: try `cargo +{RUST} xtask`"
     );
     let own = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join(LIBRARY);
-    if !own.exists() {
-        let folder = cache::provide("rust-src", &version, |folder| {
-            if cmd!(sh, "rustup component add rust-src").ignore_stderr().run().is_ok() {
-                return Ok(());
-            }
-            // micromamba wants to make the folder itself.
-            sh.remove_path(folder)?;
-            cmd!(sh, "micromamba create -q -y -p {folder} -c conda-forge --no-deps rust-src={RUST}")
-                .run()
-                .context("neither rustup nor micromamba can fetch it")
-        })?;
-        if !own.exists() {
-            return Ok(folder.join(LIBRARY));
-        }
+    if own.exists()
+        || cmd!(sh, "rustup component add rust-src").quiet().ignore_stderr().run().is_ok()
+    {
+        return Ok(own);
     }
-    Ok(own)
+    let folder = cache::provide("rust-src", &format!("conda-forge {RUST}"), |folder| {
+        // micromamba wants to make the folder itself.
+        sh.remove_path(folder)?;
+        cmd!(sh, "micromamba create -q -y -p {folder} -c conda-forge --no-deps rust-src={RUST}")
+            .run()
+            .context("neither rustup nor micromamba can fetch it")
+    })?;
+    Ok(folder.join(LIBRARY))
 }
 
 pub fn trace_processor() -> Result<()> {
