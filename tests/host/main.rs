@@ -3,3 +3,4 @@
 //! They may use the judges. They never change cgroups, sysctls or CPUs: that is for `kernel`.
 
 mod harness;
+mod record;

@@ -4,6 +4,7 @@
 //! the next test. Those with `many_cpus` in their path also run in a guest with 16 CPUs.
 
 mod harness;
+mod record;
 
 /// Runs before `main`, so that no test can take a real machine's CPUs offline.
 #[used]
