@@ -18,6 +18,11 @@ impl Samples {
         sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
     }
 
+    /// Noise can even make an added cost negative, which would meet any target.
+    fn is_mostly_noise(&self) -> bool {
+        self.median() <= 2.0 * self.noise()
+    }
+
     /// The median distance from the median.
     fn noise(&self) -> f64 {
         let median = self.median();
@@ -48,8 +53,7 @@ pub fn print_ratio(
 ) {
     let ratio = ours.median() / theirs.median();
     let (target, verdict) = match target {
-        // Noise can make an added cost negative, which meets nothing.
-        Some(target) if ours.median() <= 0.0 || theirs.median() <= 0.0 => {
+        Some(target) if ours.is_mostly_noise() || theirs.is_mostly_noise() => {
             (at_most(target), "too noisy")
         }
         Some(target) => (at_most(target), verdict(ratio <= target)),
