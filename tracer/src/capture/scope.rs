@@ -27,7 +27,10 @@ impl Scope {
     }
 
     pub fn describe(&self) -> String {
-        let pids = self.pids.iter().map(|pid| format!("pid {pid}"));
+        const NAMED: usize = 4;
+        let pids = self.pids.iter().take(NAMED).map(|pid| format!("pid {pid}"));
+        let unnamed = self.pids.len().saturating_sub(NAMED);
+        let pids = pids.chain((unnamed > 0).then(|| format!("{unnamed} more")));
         let cgroup = self.cgroup.iter().map(|cgroup| format!("cgroup {}", cgroup.path.display()));
         let parts: Vec<String> = pids
             .chain(cgroup)

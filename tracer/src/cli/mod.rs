@@ -4,6 +4,7 @@ mod record;
 mod report;
 mod scope;
 mod supervise;
+mod usage;
 mod values;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -37,7 +38,13 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            notify(usage::one_line(&error).unwrap_or_else(|| error.exit()));
+            return ExitCode::from(error.exit_code() as u8);
+        }
+    };
     let level = match cli.verbose {
         0 => LevelFilter::Off,
         1 => LevelFilter::Debug,

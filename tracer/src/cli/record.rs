@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressStyle};
+use rustix::process::Signal;
 use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
 
 use super::scope::Targets;
 use super::supervise::{Happening, Supervisor};
@@ -25,6 +26,8 @@ use crate::recording::drain::{self, Until};
 use crate::recording::{Recorded, TraceWriter};
 
 const DEFAULT_MAX_SIZE: ByteSize = ByteSize::gib(2);
+/// For this long after a stop, signals do no harm. One hangup or impatient user sends several.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +44,7 @@ pub struct Args {
     force: bool,
 
     /// Stop recording at this file size [default: 2GiB, or half the free space]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, allow_hyphen_values = true)]
     max_size: Option<ByteSize>,
 
     #[command(flatten)]
@@ -53,7 +56,7 @@ struct Job {
     destination: Destination,
     max_size: u64,
     until: Until,
-    progress: ProgressBar,
+    shows_progress: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -69,18 +72,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let stdout_is_taken = to_stdout || command.is_some();
     let announcement = format!("recording {} to {name}; Ctrl-C stops", options.scope.describe());
     // A command has the terminal, and decides when the recording ends.
-    let (progress, exits) = if command.is_some() {
-        (ProgressBar::hidden(), Vec::new())
-    } else {
-        (spinner(), processes)
-    };
+    let shows_progress = command.is_none();
+    let exits = if command.is_some() { Vec::new() } else { processes };
     let (stop, told) = mpsc::channel();
     let job = Job {
-        options,
+        options: options.clone(),
         destination,
         max_size,
         until: Until { duration: args.duration, exits, told },
-        progress,
+        shows_progress,
     };
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -90,24 +90,34 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let thread = std::thread::Builder::new().name("schedtrace-ring".into());
         thread.spawn(move || has_finished.send(record(job, has_started)).is_ok())?;
 
-        let (mut command, mut launch_error, mut signals) = (command, None, 0);
-        let outcome = loop {
+        let (mut command, mut launch_error) = (command, None);
+        let (mut grace_ends, mut may_abandon, mut has_begun) = (None, false, false);
+        let mut outcome = loop {
             tokio::select! {
                 // A signal that came during set-up is heard before the command would start.
                 biased;
                 happening = supervisor.next() => {
                     let reason = match happening {
-                        Happening::Signal(name) => {
-                            signals += 1;
-                            ensure!(signals < 3, "stopped before {name} could be handled, so the trace lacks its end");
+                        Happening::Signal(signal, name) => {
+                            if may_abandon && signal != Signal::HUP {
+                                bail!("gave up after {name}, so the trace lacks its end");
+                            }
+                            if command.take().is_some() {
+                                supervisor.forgo_command(signal);
+                            }
                             name
                         }
                         Happening::CommandExited => "command exited",
                     };
-                    command = None;
+                    grace_ends.get_or_insert(Instant::now() + GRACE);
                     let _ = stop.send(reason.into());
                 }
+                () = sleep_until(grace_ends.unwrap_or_else(Instant::now)), if grace_ends.is_some() && !may_abandon => {
+                    notify("still finishing the trace; Ctrl-C now gives up its end");
+                    may_abandon = true;
+                }
                 Ok(()) = &mut started, if !started.is_terminated() => {
+                    has_begun = true;
                     notify(&announcement);
                     match command.take().map(|command| command.spawn(to_stdout)) {
                         Some(Ok(child)) => supervisor.adopt(child),
@@ -124,17 +134,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if let Some(error) = launch_error {
             return Err(error);
         }
-        match &outcome {
+        match &mut outcome {
             Ok(Recorded { summary, bytes }) => {
                 notify(format_args!("wrote {} to {name}", ByteSize(*bytes)));
+                summary.notices.retain(|notice| !options.is_routine(notice));
                 let screen = closing_screen(summary, readable_path.as_deref());
                 // The trace is safe, whether or not anyone is left to read this.
                 let _ = if stdout_is_taken { write!(io::stderr(), "{screen}") } else { write!(io::stdout(), "{screen}") };
             }
+            Err(error) if has_begun && readable_path.is_some() => {
+                notify(format_args!("{error:#}; {name} holds what was written until then"));
+            }
             Err(error) => notify(format_args!("{error:#}")),
-        }
-        if supervisor.has_command() && signals == 0 {
-            notify("recording has ended; waiting for the command, which Ctrl-C stops");
         }
         let status = supervisor.wait_for_command().await;
         Ok(if outcome.is_ok() { status } else { ExitCode::FAILURE })
@@ -148,8 +159,7 @@ fn record(job: Job, has_started: oneshot::Sender<()>) -> Result<Recorded> {
     let sink = Sink::spawn(job.destination.open()?, compression, job.max_size)?;
     let capture = EbpfCapture::start(probes, TraceWriter::new(sink))?;
     let _ = has_started.send(());
-    job.progress.reset_elapsed();
-    drain::run(capture, &job.until, &job.progress)
+    drain::run(capture, &job.until, job.shows_progress)
 }
 
 fn max_size(chosen: Option<ByteSize>, destination: &Destination) -> Result<u64> {
@@ -163,10 +173,4 @@ fn max_size(chosen: Option<ByteSize>, destination: &Destination) -> Result<u64> 
         .map_or(DEFAULT_MAX_SIZE.0, |free| DEFAULT_MAX_SIZE.0.min(free / 2));
     ensure!(size >= least.0, "the disk for {} is full", destination.display());
     Ok(size)
-}
-
-fn spinner() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")
-        .expect("the template is valid");
-    ProgressBar::new_spinner().with_style(style)
 }

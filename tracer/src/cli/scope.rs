@@ -23,7 +23,7 @@ pub struct Args {
     all: bool,
 
     /// Trace these processes and their descendants, until they exit
-    #[arg(short, long, value_name = "PID", value_parser = parse_pids)]
+    #[arg(short, long, value_name = "PID", value_parser = parse_pids, num_args = 1.., allow_negative_numbers = true)]
     pid: Vec<Vec<u32>>,
 
     /// Trace the threads in this cgroup and below it
@@ -84,8 +84,10 @@ pub struct Targets {
 
 impl Args {
     pub fn resolve(self) -> Result<Targets> {
-        let processes: Vec<Watched> =
+        let mut processes: Vec<Watched> =
             self.pid.concat().into_iter().map(Watched::open).collect::<Result<_>>()?;
+        processes.sort_by_key(|process| process.pid);
+        processes.dedup_by_key(|process| process.pid);
         ensure!(
             processes.iter().all(|process| process.pid.0 != std::process::id()),
             "that pid is the recorder's own"

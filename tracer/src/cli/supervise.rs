@@ -3,14 +3,24 @@
 use std::future::pending;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
-use rustix::process::{Pid, Signal, getpgrp, kill_process};
+use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 use tokio::process::Child;
 use tokio::signal::unix::{self, SignalKind};
 
+use super::notify;
+
+/// A command that is ending anyway takes less than this.
+const BRIEF_WAIT: Duration = Duration::from_millis(500);
+
+/// The last SIGINT was a Ctrl-C, which the terminal sends to our whole process group.
+static INTERRUPT_WAS_TYPED: AtomicBool = AtomicBool::new(false);
+
 pub enum Happening {
-    Signal(&'static str),
+    Signal(Signal, &'static str),
     CommandExited,
 }
 
@@ -30,6 +40,11 @@ impl Supervisor {
             .and_then(|own| own.status())
             .map_or(0, |own| own.sigign);
         let hears_hangup = ignored & (1 << (libc::SIGHUP - 1)) == 0;
+        let note_origin = |info: &libc::siginfo_t| {
+            INTERRUPT_WAS_TYPED.store(info.si_code == libc::SI_KERNEL, Relaxed);
+        };
+        // SAFETY: the handler only stores to an atomic. It runs before tokio's, which comes later.
+        unsafe { signal_hook_registry::register_sigaction(libc::SIGINT, note_origin) }?;
         Ok(Self {
             interrupt: unix::signal(SignalKind::interrupt())?,
             terminate: unix::signal(SignalKind::terminate())?,
@@ -43,8 +58,9 @@ impl Supervisor {
         self.command = Some(command);
     }
 
-    pub fn has_command(&self) -> bool {
-        self.command.is_some()
+    /// The command was never started, so it must not seem to have succeeded.
+    pub fn forgo_command(&mut self, because_of: Signal) {
+        self.status = (128 + because_of.as_raw() as u8).into();
     }
 
     /// A signal is passed on to the command.
@@ -72,23 +88,30 @@ impl Supervisor {
             }
         };
         let pid = self.command.as_ref().and_then(|command| Pid::from_raw(command.id()? as i32));
-        // The terminal sends Ctrl-C to the command too, and a second one means more to many programs.
-        if let Some(pid) = pid.filter(|_| signal != Signal::INT || !is_in_foreground()) {
+        // A second Ctrl-C means more to many programs.
+        let has_heard = |pid: Pid| {
+            signal == Signal::INT
+                && INTERRUPT_WAS_TYPED.load(Relaxed)
+                && getpgid(Some(pid)) == Ok(getpgrp())
+        };
+        if let Some(pid) = pid.filter(|&pid| !has_heard(pid)) {
             let _ = kill_process(pid, signal);
         }
-        Happening::Signal(name)
+        Happening::Signal(signal, name)
     }
 
     /// The command's status as a shell gives it, or success if there was none.
     pub async fn wait_for_command(&mut self) -> ExitCode {
-        while self.has_command() {
-            self.next().await;
+        if tokio::time::timeout(BRIEF_WAIT, self.command_exit()).await.is_err() {
+            notify("the recording has ended; waiting for the command to exit");
+            self.command_exit().await;
         }
         self.status
     }
-}
 
-fn is_in_foreground() -> bool {
-    let own = procfs::process::Process::myself().and_then(|own| own.stat());
-    own.is_ok_and(|own| own.tpgid == getpgrp().as_raw_pid())
+    async fn command_exit(&mut self) {
+        while self.command.is_some() {
+            self.next().await;
+        }
+    }
 }

@@ -193,12 +193,13 @@ fn system_files(root: &Path, source: Source) -> Vec<(Owner, PathBuf)> {
     entries.filter_map(file).collect()
 }
 
+pub(super) const LACKING: &str = "The kernel does not provide";
+
 fn describe_lack(names: Vec<&str>) -> Option<String> {
     let remedy = if names.iter().any(|name| name.starts_with("thread.iowait")) {
         " (iowait needs `sysctl kernel.sched_schedstats=1`)"
     } else {
         ""
     };
-    (!names.is_empty())
-        .then(|| format!("The kernel does not provide {}{remedy}.", names.join(", ")))
+    (!names.is_empty()).then(|| format!("{LACKING} {}{remedy}.", names.join(", ")))
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::schedule::Schedule;
+use super::reader::LACKING;
+use super::schedule::{SLOWED, Schedule};
 use super::{Exclude, Selection, Target};
 use crate::clock;
 use crate::timeline::{Owner, Sample};
@@ -37,6 +38,16 @@ impl Default for Config {
             interval: None,
             exclude: Exclude::default(),
         }
+    }
+}
+
+impl Config {
+    /// Whether a notice only says that the defaults could not be met in full.
+    pub fn is_routine(&self, notice: &str) -> bool {
+        let names = |of: &Selection| of.iter().map(|(_, it)| it.name).collect::<Vec<_>>();
+        (self.interval.is_none() && notice.starts_with(SLOWED))
+            || (names(&self.selection) == names(&Selection::default())
+                && notice.starts_with(LACKING))
     }
 }
 

@@ -17,6 +17,7 @@ use crate::timeline::{Nanos, Owner, Sample, Timestamp, Upid, Utid};
 
 const DEFAULT_INTERVAL: Nanos = Nanos::from_millis(100);
 const SHORTEST_INTERVAL: Nanos = Nanos::from_millis(1);
+pub(super) const SLOWED: &str = "To stay within";
 /// Shares of one core, by default and when the user has chosen the interval.
 const DEFAULT_SHARE: f64 = 0.003;
 const CHOSEN_SHARE: f64 = 0.05;
@@ -214,7 +215,7 @@ impl Schedule {
                 "fewer --counters cost less"
             };
             self.notices.push(format!(
-                "To stay within {:.1}% of a core, a round of counters took {}, not {}; {remedy}.",
+                "{SLOWED} {:.1}% of a core, a round of counters took {}, not {}; {remedy}.",
                 self.share * 100.0,
                 slowed.join(" and "),
                 rounded(self.interval),

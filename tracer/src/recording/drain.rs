@@ -4,13 +4,12 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 
+use super::progress::Progress;
 use super::{Recorded, TraceWriter};
 use crate::capture::scope::Watched;
 use crate::capture::{Capture, EventSink};
 
-const PROGRESS_PERIOD: Duration = Duration::from_millis(200);
 const NICE: i32 = -10;
 
 /// The first of these ends the recording.
@@ -34,10 +33,10 @@ pub fn raise_priority() {
 pub fn run(
     mut capture: impl Capture<Sink = TraceWriter>,
     until: &Until,
-    progress: &ProgressBar,
+    shows_progress: bool,
 ) -> Result<Recorded> {
     let started = Instant::now();
-    let mut shown = started;
+    let mut progress = Progress::start(shows_progress)?;
     let reason = loop {
         let left = until
             .duration
@@ -58,11 +57,8 @@ pub fn run(
         if writer.is_closed() {
             break TraceWriter::FULL.into();
         }
-        if !progress.is_hidden() && shown.elapsed() >= PROGRESS_PERIOD {
-            shown = Instant::now();
-            progress.set_message(writer.progress());
-        }
+        progress.update(|| writer.progress());
     };
-    progress.finish_and_clear();
+    progress.hide();
     capture.finish(reason)?.finish()
 }

@@ -9,6 +9,7 @@ use crate::analysis::summary::{Summary, SummaryBuilder};
 use crate::capture::EventSink;
 use crate::fxt::Encoder;
 use crate::output::sink::{CHUNK_SIZE, Sink};
+use crate::output::units::counted;
 use crate::timeline::*;
 
 /// After SIGKILL the file lacks about this much.
@@ -94,11 +95,12 @@ impl TraceWriter {
 
     pub fn progress(&self) -> String {
         let lost = if self.lost_events > 0 {
-            format!(", {} events lost", self.lost_events)
+            format!(", {} lost", counted(self.lost_events, "event"))
         } else {
             String::new()
         };
-        format!("{} switches, {}{lost}", self.switches, bytesize::ByteSize(self.sink.written()))
+        let size = bytesize::ByteSize(self.sink.written());
+        format!("{}, {size}{lost}", counted(self.switches, "switch"))
     }
 
     pub fn finish(mut self) -> Result<Recorded> {

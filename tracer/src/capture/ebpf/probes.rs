@@ -72,10 +72,7 @@ impl Probes {
             .is_ok();
         let syscalls = settings.layout.regs_syscall != ABSENT;
         for (is_seen, notice) in [
-            (
-                throttling,
-                "This kernel does not let throttling be traced, so it counts as waiting for a CPU.",
-            ),
+            (throttling, crate::capture::NO_THROTTLING),
             (syscalls, "This kernel does not tell which system call a thread waits in."),
             (
                 can_name_kernel_code,

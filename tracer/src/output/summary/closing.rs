@@ -9,25 +9,31 @@ use crate::analysis::summary::ThreadSummary;
 use crate::output::escape;
 use crate::output::table::Column;
 
-const HEIGHT: usize = 24;
+/// A terminal's 24 lines also hold the line that names the file, and the next prompt.
+const HEIGHT: usize = 22;
 const MOST_ROWS: usize = 8;
 
-/// At most 24 lines of 80 columns, but the last, the next command to type, is never broken.
+/// It fits a terminal of 80 by 24, but the last, the next command to type, is never broken.
 /// `path` is `None` if the trace went to stdout.
 pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
     let mut head = Page::new(80);
+    // Only outlandish names make a sentence longer than its lines.
     let mut say = |label, text: &str, most_lines: usize| {
         let limit = head.lines.len() + most_lines;
         head.paragraph(label, text);
-        head.lines.truncate(limit);
+        if head.lines.len() > limit {
+            head.lines.truncate(limit);
+            head.lines[limit - 1].pop();
+            head.lines[limit - 1].push('…');
+        }
     };
-    say("Recorded    ", &format!("{} of {}", duration(summary.duration_ns), summary.scope), 1);
+    say("Recorded    ", &format!("{} of {}", duration(summary.duration_ns), summary.scope), 2);
     say("Activity    ", &health::activity(summary), 2);
-    say("Events      ", &health::events(summary), 2);
-    say("Self-check  ", &health::self_check(&summary.self_check, 1), 2);
+    say("Events      ", &health::events(summary), 3);
+    say("Self-check  ", &health::self_check(&summary.self_check, 1), 3);
     if let Some(most) = summary.throttling.iter().flatten().next() {
         let (total, path) = (duration(most.tally.total_ns), cgroup(most.cgroup.as_ref(), 32));
-        say("Throttled   ", &format!("{total} by {path}, limit {}", limit(most)), 1);
+        say("Throttled   ", &format!("{total} by {path}, limit {}", limit(most)), 2);
     }
     if let Some(outsiders) = outsiders(summary) {
         say("In the way  ", &outsiders, 2);
@@ -37,7 +43,7 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
     for (shown, notice) in summary.notices.iter().enumerate() {
         let before = page.lines.len();
         page.paragraph(LABEL_NOTE, notice);
-        if page.lines.len() > HEIGHT - 8 {
+        if page.lines.len() > HEIGHT - 7 {
             page.lines.truncate(before);
             let rest = counted((summary.notices.len() - shown) as u64, "more note");
             page.paragraph(LABEL_NOTE, &format!("The report has {rest}."));

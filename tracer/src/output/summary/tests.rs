@@ -47,7 +47,7 @@ proptest! {
         assert_fits(&report(&summary, None), 100);
         let screen = closing_screen(&summary, Some(Path::new("a\n.fxt")));
         assert_fits(&screen, 80);
-        prop_assert!(screen.lines().count() <= 24, "{screen}");
+        prop_assert!(screen.lines().count() <= 22, "{screen}");
         let mut bytes = Vec::new();
         json::write(&mut bytes, &summary).unwrap();
         assert_fits(std::str::from_utf8(&bytes).unwrap(), usize::MAX);
