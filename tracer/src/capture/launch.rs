@@ -61,6 +61,11 @@ impl Launch {
         self.program.file_name().unwrap_or_default().as_encoded_bytes().into()
     }
 
+    /// In a shell from `sudo -i`, it is a surprise that a command does not run as root.
+    pub fn as_whom(&self) -> String {
+        self.invoker.as_whom()
+    }
+
     /// Forks from the calling thread, which must be inside a tokio runtime.
     pub fn spawn(self, stdout_to_stderr: bool) -> Result<Child> {
         let mut command = Command::new(&self.program);

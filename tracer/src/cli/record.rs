@@ -18,7 +18,7 @@ use super::values::{parse_duration, parse_size};
 use super::{notify, scope};
 use crate::capture::Options;
 use crate::capture::ebpf::{EbpfCapture, Probes};
-use crate::capture::launch::raise_limits;
+use crate::capture::launch::{Launch, raise_limits};
 use crate::output::closing_screen;
 use crate::output::file::Destination;
 use crate::output::sink::{Compression, Sink};
@@ -70,7 +70,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let readable_path =
         destination.path().filter(|_| destination.is_regular_file()).map(PathBuf::from);
     let stdout_is_taken = to_stdout || command.is_some();
-    let announcement = format!("recording {} to {name}; Ctrl-C stops", options.scope.describe());
+    let whom = command.as_ref().map(Launch::as_whom).filter(|whom| !whom.is_empty());
+    let whom = whom.map(|whom| format!("; it runs{whom}")).unwrap_or_default();
+    let scope = options.scope.describe();
+    let announcement = format!("recording {scope} to {name}{whom}; Ctrl-C stops");
     // A command has the terminal, and decides when the recording ends.
     let shows_progress = command.is_none();
     let exits = if command.is_some() { Vec::new() } else { processes };

@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use rustix::fs::{OFlags, StatVfs, fcntl_setfl, fstatvfs, statvfs};
 use rustix::process::geteuid;
 
@@ -54,7 +54,8 @@ impl Destination {
             let space = stdout.metadata()?.is_file().then(|| fstatvfs(&stdout).ok()).flatten();
             (Target::Stdout(stdout), space)
         } else {
-            invoker.act(|| check(path, force)).with_context(|| cannot_write(path, &invoker))?
+            let checked = invoker.act(|| check(path, force));
+            checked.map_err(|error| cannot_write(path, &invoker, &error))?
         };
         // A file system that keeps no account reports no blocks at all.
         let free_space = space
@@ -93,7 +94,7 @@ impl Destination {
             Target::Regular { path, replace } => self
                 .invoker
                 .act(|| Ok(if replace { create_over(&path) } else { create(&path) }?))
-                .with_context(|| cannot_write(&path, &self.invoker)),
+                .map_err(|error| cannot_write(&path, &self.invoker, &error)),
         }
     }
 }
@@ -202,8 +203,12 @@ fn printable(path: &Path) -> String {
     escape::terminal(path.as_os_str().as_encoded_bytes())
 }
 
-fn cannot_write(path: &Path, invoker: &Invoker) -> String {
-    format!("cannot write {}{}", printable(path), invoker.as_whom())
+fn cannot_write(path: &Path, invoker: &Invoker, cause: &Error) -> Error {
+    let is_denied = cause.downcast_ref().map(io::Error::kind) == Some(ErrorKind::PermissionDenied);
+    // A shell from `sudo -i` keeps sudo's variables, and starts in root's home.
+    let is_sudo = matches!(invoker, Invoker::Sudo(_));
+    let remedy = if is_denied && is_sudo { "; to act as root, unset SUDO_UID" } else { "" };
+    anyhow!("cannot write {}{}: {cause:#}{remedy}", printable(path), invoker.as_whom())
 }
 
 #[cfg(test)]

@@ -21,7 +21,8 @@ const COMPRESSION_PATIENCE: Duration = Duration::from_secs(1);
 const RESERVE: usize = 8 << 10;
 const RESERVE_FOR_USER_STACK: usize = 32 << 10;
 const RESERVE_PER_CPU: usize = 128;
-const RESERVE_PER_THREAD: usize = 96;
+/// That event may be a gap, which ends every thread's state, as the end then does again.
+const RESERVE_PER_THREAD: usize = 152;
 
 pub struct TraceWriter {
     tracker: Tracker,
