@@ -1,8 +1,10 @@
 //! Tests that run as root inside each QEMU guest: `cargo xtask kernel-test`.
 //!
 //! They have busybox and our two binaries, and may change anything, provided that they undo it for
-//! the next test. Those with `many_cpus` in their path also run in a guest with 16 CPUs.
+//! the next test. Those with `many_cpus` in their path also run in a guest with 16 CPUs, and
+//! those with `one_kernel` in a single guest.
 
+mod faults;
 mod harness;
 mod record;
 

@@ -3,14 +3,18 @@
 pub mod guest;
 pub mod judge;
 mod lab;
+mod loaded;
 mod process;
 mod recording;
 mod report;
+mod terminal;
 mod truth;
 
 pub use lab::Lab;
+pub use loaded::Loaded;
 pub use process::{Finished, Process, run, wait_until};
 pub use recording::{Recording, Trace};
 pub use report::{Report, ThreadReport};
 pub use rustix::process::Signal;
+pub use terminal::Terminal;
 pub use truth::{ThreadTruth, Truth};

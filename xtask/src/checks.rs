@@ -80,6 +80,7 @@ fn unit_tests() -> Result<()> {
 pub fn host_tests(options: &HostOptions) -> Result<()> {
     setup::trace_processor()?;
     setup::python()?;
+    setup::program("tmux", "tmux")?;
     let tests = binaries::build(Arch::HOST, options.profile)?.host_tests;
     let (sh, filter) = (shell()?, &options.filter);
     let listing = cmd!(sh, "{tests} --list --format terse {filter...}").read()?;

@@ -22,6 +22,9 @@ use qemu::Guest;
 /// The tests whose path contains this also run on the newest kernel with [`MANY_CPUS`].
 const MANY_CPUS_TESTS: &str = "many_cpus";
 const MANY_CPUS: u32 = 16;
+/// The tests whose path contains this run on [`ONE_KERNEL`] alone, unless a filter is given.
+const ONE_KERNEL_TESTS: &str = "one_kernel";
+const ONE_KERNEL: Kernel = Kernel::V6_1;
 
 #[derive(clap::Args)]
 pub struct CommandOptions {
@@ -120,7 +123,10 @@ pub fn run_tests(options: &TestOptions) -> Result<()> {
 }
 
 fn test_guest(kernel: Kernel, cpus: u32, filter: &str) -> Guest {
-    let filter = format!("'{}'", filter.replace('\'', r"'\''"));
+    let filter = match filter {
+        "" if kernel != ONE_KERNEL => format!("--skip {ONE_KERNEL_TESTS}"),
+        _ => format!("'{}'", filter.replace('\'', r"'\''")),
+    };
     let command = format!(
         "uname -rm
          {KERNEL_TESTS} --list {filter} | grep -q ': test$' || {{ echo no test matches the filter; exit 1; }}

@@ -4,6 +4,7 @@
 
 mod batches;
 mod bursts;
+mod churn;
 mod crew;
 mod ping_pong;
 mod server;
@@ -30,6 +31,8 @@ enum Workload {
     PingPong(ping_pong::Options),
     /// Many threads sleep for milliseconds and work for microseconds
     Server(server::Options),
+    /// Forks processes, NAME-0, NAME-1 and so on, that exit at once
+    Churn(churn::Options),
     /// Never sleeps
     Spinner(spinner::Options),
     /// Only sleeps
@@ -44,6 +47,7 @@ fn main() -> Result<()> {
     match workload {
         Workload::PingPong(options) => options.spawn(&mut crew),
         Workload::Server(options) => options.spawn(&mut crew),
+        Workload::Churn(options) => options.spawn(&mut crew),
         Workload::Spinner(options) => options.spawn(&mut crew),
         Workload::Sleeper(options) => options.spawn(&mut crew),
         Workload::Bursts(options) => options.spawn(&mut crew),
