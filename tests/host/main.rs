@@ -3,4 +3,5 @@
 //! They may use the judges. They never change cgroups, sysctls or CPUs: that is for `kernel`.
 
 mod harness;
+mod query;
 mod record;

@@ -1,6 +1,7 @@
 //! What a trace means. An analysis returns data and never prints.
 
 mod latency;
+pub mod sql;
 pub mod summary;
 mod window;
 

@@ -1,5 +1,6 @@
 //! The command line. Each command is a file with its `Args` and its `run`.
 
+mod query;
 mod record;
 mod report;
 mod scope;
@@ -35,6 +36,8 @@ enum Command {
     Record(Box<record::Args>),
     /// Summarise a trace: where each thread's, process's and CPU's time went
     Report(report::Args),
+    /// Run SQL on a trace, in tables with Perfetto's names
+    Query(query::Args),
 }
 
 pub fn run() -> ExitCode {
@@ -54,6 +57,7 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
+        Command::Query(args) => query::run(args),
     };
     outcome.unwrap_or_else(|error| {
         notify(format_args!("{error:#}"));

@@ -11,17 +11,26 @@ use super::PROVIDER_NAME;
 use super::decode::{Decoder, Phase};
 use super::foreign::Foreign;
 use super::outcome::{Fault, ReadOutcome};
-use super::wire::{self, Record};
+use super::wire::{self, Record, Scanned};
 use crate::output::escape;
 use crate::timeline::Event;
 
 /// Like `read_from`. The path `-` is standard input.
 pub fn read(path: &Path, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    read_with_others(path, each, |_| Ok(()))
+}
+
+/// Like `read`, and also hands each record that another program wrote to `other`, in file order.
+pub fn read_with_others(
+    path: &Path,
+    each: impl FnMut(&Event),
+    other: impl FnMut(&Scanned<'_>) -> Result<()>,
+) -> Result<ReadOutcome> {
     let is_stdin = path == Path::new("-");
     let open = || -> Result<Box<dyn Read>> {
         Ok(if is_stdin { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) })
     };
-    open().and_then(|source| read_from(source, each)).map_err(|error| {
+    open().and_then(|source| scan(source, each, other)).map_err(|error| {
         let name = if is_stdin { b"standard input" } else { path.as_os_str().as_bytes() };
         anyhow!("cannot read {}: {error}", escape::terminal(name))
     })
@@ -32,7 +41,15 @@ pub fn read(path: &Path, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
 ///
 /// A cut or damage is no error: the outcome tells of it. An error means that the input is no trace,
 /// is of a newer version, passes a limit, or could not be read. It can follow some events.
-pub fn read_from(source: impl Read, mut each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+pub fn read_from(source: impl Read, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    scan(source, each, |_| Ok(()))
+}
+
+fn scan(
+    source: impl Read,
+    mut each: impl FnMut(&Event),
+    mut other: impl FnMut(&Scanned<'_>) -> Result<()>,
+) -> Result<ReadOutcome> {
     let mut decoder = Decoder::default();
     let mut foreign = Foreign::default();
     let mut ours = Ours::NotSeen;
@@ -46,10 +63,11 @@ pub fn read_from(source: impl Read, mut each: impl FnMut(&Event)) -> Result<Read
             if ours == Ours::Provider(scanned.provider.id) {
                 decoder.record(&scanned, outcome, &mut each)
             } else if ours == Ours::NotSeen {
+                other(&scanned)?;
                 foreign.record(&scanned, outcome)
             } else {
                 outcome.count(OTHER_PROVIDERS, 1);
-                Ok(())
+                other(&scanned)
             }
         },
     )?;

@@ -27,6 +27,12 @@ pub fn shell(bytes: &[u8]) -> String {
     }
 }
 
+/// A quoted CSV field that no spreadsheet takes for a formula. `text` has been through `terminal`.
+pub fn spreadsheet(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+}
+
 pub fn is_unsafe_on_screen(character: char) -> bool {
     let reorders_or_breaks = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     character.is_control() || reorders_or_breaks

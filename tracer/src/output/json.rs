@@ -10,8 +10,12 @@ use crate::timeline::Name;
 
 /// Writes one line.
 pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, ScreenSafe))?;
+    write_value(out, value)?;
     writeln!(out)
+}
+
+pub fn write_value(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, ScreenSafe))?)
 }
 
 impl Serialize for Name {

@@ -3,6 +3,7 @@
 pub mod escape;
 pub mod file;
 pub mod json;
+pub mod rows;
 pub mod sink;
 mod summary;
 mod table;

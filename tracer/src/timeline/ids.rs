@@ -10,10 +10,20 @@ pub trait DenseId: Copy {
     fn from_index(index: usize) -> Self;
 }
 
+/// A lifetime's number in JSON and SQL. It counts from 1, since 0 is Perfetto's idle thread.
+#[derive(Serialize)]
+pub struct ShownId(pub u32);
+
+impl<T: DenseId> From<T> for ShownId {
+    fn from(id: T) -> Self {
+        Self(id.index() as u32 + 1)
+    }
+}
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident($raw:ty) $($dense:ident)?;)*) => {$(
-        $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        $(#[$doc])*
         pub struct $name(pub $raw);
 
         impl fmt::Display for $name {
@@ -36,8 +46,10 @@ macro_rules! ids {
 
 ids! {
     /// One thread's lifetime.
+    #[serde(into = "ShownId")]
     Utid(u32) DenseId;
     /// One process's lifetime.
+    #[serde(into = "ShownId")]
     Upid(u32) DenseId;
     CounterId(u16) DenseId;
     /// Chosen by the source, and may be used before its `Event::Cgroup`.

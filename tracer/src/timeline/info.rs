@@ -29,6 +29,15 @@ pub enum Source {
     Foreign,
 }
 
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ebpf => "ebpf",
+            Self::Foreign => "foreign",
+        }
+    }
+}
+
 /// What a recording could observe. The rest is shown as unknown, never as zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Visibility {

@@ -1,5 +1,6 @@
 //! schedtrace against its peers, in one run. docs/testing.md has the method.
 
+mod analysis;
 mod per_switch;
 mod perfetto;
 mod recorder;
@@ -46,6 +47,7 @@ enum Section {
     StartUp,
     Scoped,
     Report,
+    Query,
 }
 
 struct Bench {
@@ -89,7 +91,8 @@ pub fn run(options: &Options) -> Result<()> {
             Section::Loss => whole_run::loss(&bench),
             Section::StartUp => whole_run::start_up(&bench),
             Section::Scoped => whole_run::scoped(&bench),
-            Section::Report => whole_run::report(&bench),
+            Section::Report => analysis::report(&bench),
+            Section::Query => analysis::query(&bench),
         }?;
     }
     println!("\n- {}", bench.notes.take().join("\n- "));

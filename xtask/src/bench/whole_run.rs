@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use schedtrace_tests::{Finished, Process, run};
 
-use super::recorder::{Cost, Peer, Recorder};
+use super::recorder::{Cost, Recorder};
 use super::table::{Samples, print_limit, print_ratio};
 use super::{Bench, WORKLOAD_CPU};
 
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 
 /// Loss and memory, with a ping-pong on every CPU for 20 s.
 pub fn loss(bench: &Bench) -> Result<()> {
@@ -103,45 +103,7 @@ pub fn scoped(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// Summarising a million switches.
-pub fn report(bench: &Bench) -> Result<()> {
-    let lab = &bench.lab;
-    let load = || lab.run_workload(&format!("ping-pong --rounds 500000 --cpus {WORKLOAD_CPU}"));
-    let prepare = |recorder: &Recorder, kept: &str| {
-        bench.note_loss(
-            recorder.file(),
-            "the recording to report on",
-            &recorder.record(lab, load)?.1,
-        );
-        std::fs::rename(lab.path(recorder.file()), lab.path(kept))?;
-        anyhow::Ok(match recorder {
-            Recorder::Schedtrace { binary, .. } => lab.command(binary, &format!("report {kept}")),
-            Recorder::Peer(_) => lab.command("perf", &format!("sched timehist -s -i {kept}")),
-        })
-    };
-    for (name, other) in bench.others_with_commands() {
-        let commands = [prepare(&bench.ours("trace.fxt"), "ours.fxt")?, prepare(&other, "theirs")?];
-        let [ours, theirs] = alternate(bench, commands)?;
-        let name = if matches!(other, Recorder::Peer(Peer::Perf)) {
-            "`perf sched timehist -s`"
-        } else {
-            name
-        };
-        print_ratio(
-            "`report` on a million switches: ms",
-            &milliseconds(&ours),
-            name,
-            &milliseconds(&theirs),
-            None,
-        );
-        let memory =
-            |runs: &[Finished]| runs.iter().map(|run| run.peak_rss_bytes as f64 / MIB).collect();
-        print_ratio("the same: peak MiB", &memory(&ours), name, &memory(&theirs), None);
-    }
-    Ok(())
-}
-
-fn alternate(bench: &Bench, mut commands: [Command; 2]) -> Result<[Vec<Finished>; 2]> {
+pub fn alternate(bench: &Bench, mut commands: [Command; 2]) -> Result<[Vec<Finished>; 2]> {
     let mut runs = [Vec::new(), Vec::new()];
     for _ in 0..bench.runs {
         for (command, runs) in commands.iter_mut().zip(&mut runs) {
@@ -151,6 +113,6 @@ fn alternate(bench: &Bench, mut commands: [Command; 2]) -> Result<[Vec<Finished>
     Ok(runs)
 }
 
-fn milliseconds(runs: &[Finished]) -> Samples {
+pub fn milliseconds(runs: &[Finished]) -> Samples {
     runs.iter().map(|run| run.elapsed.as_secs_f64() * 1e3).collect()
 }

@@ -10,6 +10,7 @@ mod ping_pong;
 mod server;
 mod sleeper;
 mod spinner;
+mod yielders;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -35,6 +36,8 @@ enum Workload {
     Churn(churn::Options),
     /// Never sleeps
     Spinner(spinner::Options),
+    /// Two threads, NAME-0 and NAME-1, yield to each other
+    Yielders(yielders::Options),
     /// Only sleeps
     Sleeper(sleeper::Options),
     /// Computes for milliseconds and sleeps in turn
@@ -49,6 +52,7 @@ fn main() -> Result<()> {
         Workload::Server(options) => options.spawn(&mut crew),
         Workload::Churn(options) => options.spawn(&mut crew),
         Workload::Spinner(options) => options.spawn(&mut crew),
+        Workload::Yielders(options) => options.spawn(&mut crew),
         Workload::Sleeper(options) => options.spawn(&mut crew),
         Workload::Bursts(options) => options.spawn(&mut crew),
     }?;

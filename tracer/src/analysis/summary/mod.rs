@@ -19,6 +19,7 @@ use self::account::*;
 use self::counters::Counters;
 pub use self::counters::{CounterSummary, Reading};
 pub use self::model::*;
+pub use self::naming::policy as policy_name;
 use self::self_check::Checker;
 pub use self::self_check::{Comparison, Disagreement, SelfCheck, Verdict};
 use super::latency::Wait;

@@ -109,7 +109,7 @@ pub(super) fn stacks(
 }
 
 /// As `chrt` names the kernel's `SCHED_*` numbers.
-pub(super) fn policy(number: u8) -> Option<&'static str> {
+pub fn policy(number: u8) -> Option<&'static str> {
     Some(match number {
         0 => "other",
         1 => "fifo",

@@ -1,0 +1,243 @@
+//! Turns a stream into rows.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::annotations::Annotations;
+use super::rows::*;
+use super::tracks::Tracks;
+use crate::analysis::summary::Gap;
+use crate::fxt::{self, ReadOutcome};
+use crate::output::escape;
+use crate::timeline::*;
+
+/// At 40 bytes each. It keeps every row's id within 32 bits.
+pub(super) const MAX_ROWS: usize = 400_000_000;
+
+impl Rows {
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let (mut tracker, mut loader) = (Tracker::default(), Loader::default());
+        let mut annotations = Annotations::default();
+        let outcome = fxt::read_with_others(
+            path,
+            |event| loader.apply(&mut tracker, event),
+            |scanned| annotations.record(scanned),
+        )?;
+        tracker.finish(&mut loader);
+        ensure!(!loader.is_full(), "the trace has more than {MAX_ROWS} rows, which is the limit");
+        Ok(loader.finish(tracker.now(), annotations, outcome))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Loader {
+    rows: Rows,
+    catalog: Catalog,
+    tracks: Tracks,
+    /// By thread, the row that its present state will fill. An interval is told of as it ends, but
+    /// takes its place as it starts, which leaves the rows in order of time.
+    open_rows: Vec<usize>,
+    open_gaps: BTreeMap<Option<Cpu>, Timestamp>,
+    end: Option<Box<End>>,
+}
+
+impl Loader {
+    #[inline]
+    pub fn apply(&mut self, tracker: &mut Tracker, event: &Event) {
+        if self.is_full() {
+            return;
+        }
+        tracker.apply(event, self);
+        match event {
+            Event::Switch(_) | Event::Wake(Wake { created: false, .. }) => {}
+            _ => self.rare_event(event),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.rows.states.len() + self.rows.samples.len() > MAX_ROWS
+    }
+
+    fn rare_event(&mut self, event: &Event) {
+        let rows = &mut self.rows;
+        match *event {
+            Event::Process(ref info) => {
+                let row = grow_to(&mut rows.processes, row_of(info.upid));
+                (row.pid, row.name) = (info.pid.map(|pid| pid.0.into()), text(&info.name));
+                row.parent = row.parent.or(info.parent.map(row_of));
+            }
+            Event::Thread(ref info) => {
+                let row = grow_to(&mut rows.threads, row_of(info.utid));
+                (row.tid, row.name) = (info.tid.map(|tid| tid.0.into()), text(&info.name));
+                (row.process, row.context) = (row_of(info.upid), info.context.clone());
+                row.kernel_thread = info.kernel_thread;
+                row.in_scope |= info.in_scope;
+                while self.open_rows.len() <= info.utid.index() {
+                    self.open_rows.push(reserve(&mut rows.states, info.utid, info.ts));
+                }
+            }
+            Event::Wake(Wake { ts, thread, .. }) => {
+                let thread = grow_to(&mut rows.threads, row_of(thread));
+                let process = grow_to(&mut rows.processes, thread.process);
+                thread.start = Some(ts);
+                if thread.tid.is_some() && thread.tid == process.pid {
+                    process.start = Some(ts);
+                }
+            }
+            Event::Exit { ts, thread } => grow_to(&mut rows.threads, row_of(thread)).end = Some(ts),
+            Event::ProcessExit { ts, process } => {
+                grow_to(&mut rows.processes, row_of(process)).end = Some(ts);
+            }
+            Event::Sample(Sample { ts, counter, owner, value }) => {
+                if let Some(info) = self.catalog.counters.get(counter) {
+                    let track = self.tracks.of_counter(info, owner);
+                    rows.samples.push(SampleRow { ts, track, value: value as f64 });
+                }
+            }
+            Event::Gap { ts, cpu } => _ = self.open_gaps.entry(cpu).or_insert(ts),
+            Event::GapEnd { ts, cpu, lost } => self.close_gap(cpu, ts, Some(lost)),
+            Event::End(ref end) => self.end = Some(end.clone()),
+            _ => self.catalog.declare(event),
+        }
+    }
+
+    fn close_gap(&mut self, cpu: Option<Cpu>, ts: Timestamp, lost: Option<u64>) {
+        if let Some(start_ns) = self.open_gaps.remove(&cpu) {
+            self.rows.gaps.push(Gap { start_ns, duration_ns: ts - start_ns, cpu, lost });
+        }
+    }
+
+    pub fn finish(mut self, now: Timestamp, others: Annotations, outcome: ReadOutcome) -> Rows {
+        while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
+            self.close_gap(cpu, now, None);
+        }
+        self.describe(outcome);
+        self.name_ids();
+        let Self { mut rows, mut tracks, catalog, .. } = self;
+        (rows.start, rows.end, rows.sees) = (catalog.trace.ts, now, catalog.trace.sees);
+        rows.states.retain(|row| row.state != State::Unknown);
+        if !rows.states.is_sorted_by_key(|row| row.ts) {
+            rows.states.sort_by_key(|row| row.ts);
+        }
+        rows.gaps.sort_by_key(|gap| gap.start_ns);
+        rows.cpus = catalog.trace.cpus.clone();
+        let swapper = Some("swapper".to_owned());
+        *grow_to(&mut rows.threads, 0) =
+            ThreadRow { tid: Some(0), name: swapper, kernel_thread: true, ..ThreadRow::default() };
+        grow_to(&mut rows.processes, 0).pid = Some(0);
+        others.add_to(&mut rows, &mut tracks);
+        rows.tracks = tracks.finish(&rows, &catalog);
+        rows
+    }
+
+    /// A definition can follow its use, so names wait for the stream's end.
+    fn name_ids(&mut self) {
+        let (rows, catalog) = (&mut self.rows, &self.catalog);
+        rows.syscalls = catalog.syscalls.clone();
+        let function = |stack: &Stack| text(stack.frames.first()?.function.as_ref()?);
+        rows.blocked_functions =
+            catalog.stacks.iter().filter_map(|(&id, it)| Some((id, function(it)?))).collect();
+        let paths: BTreeMap<_, Arc<str>> =
+            catalog.cgroups.iter().map(|(id, it)| (id, escape::text(&it.path).into())).collect();
+        for thread in &mut rows.threads {
+            thread.cgroup = thread.context.cgroup.and_then(|id| paths.get(&id).cloned());
+        }
+        let irqs = (catalog.irqs.iter())
+            .map(|(&line, name)| (Waker::Irq(line), format!("irq {line} {name}")));
+        let softirqs = (Softirq::NAMES.iter().zip(0..))
+            .map(|(name, vector)| (Waker::Softirq(Softirq(vector)), format!("softirq {name}")));
+        rows.interrupts = irqs.chain(softirqs).chain([(Waker::Timer, "timer".into())]).collect();
+    }
+
+    /// Fills `stats`, `metadata` and the caveats.
+    fn describe(&mut self, outcome: ReadOutcome) {
+        let (rows, trace, end) = (&mut self.rows, &self.catalog.trace, self.end.as_ref());
+        let mut stats: BTreeMap<_, _> = end.iter().flat_map(|end| end.stats.clone()).collect();
+        stats.extend(outcome.skipped.into_iter().map(|(name, count)| (name.into(), count)));
+        let missed = stats.get(End::EVENTS_MISSED).copied().unwrap_or(0);
+        let lost = rows.gaps.iter().filter_map(|gap| gap.lost).fold(missed, u64::saturating_add);
+        if trace.source != Source::Foreign {
+            stats.insert("lost_events".into(), lost);
+        }
+        rows.stats = stats.into_iter().collect();
+
+        let (fault, sees) = (outcome.fault.map(|fault| fault.to_string()), trace.sees);
+        let texts = [
+            ("source", Some(trace.source.name().into())),
+            ("scope", Some(trace.scope.clone())),
+            ("host", trace.host.clone()),
+            ("system_release", trace.kernel.clone()),
+            ("end_reason", end.map(|end| end.reason.clone())),
+            ("fault", fault.clone()),
+        ];
+        let notices = end.iter().flat_map(|end| &end.notices);
+        let texts = texts.into_iter().chain(notices.map(|it| ("notice", Some(it.clone()))));
+        let flags = [
+            ("complete", end.is_some()),
+            ("scoped", trace.scoped),
+            ("sees_uninterruptible", sees.uninterruptible),
+            ("sees_migrations", sees.migrations),
+            ("sees_syscalls", sees.syscalls),
+            ("sees_blocked_functions", sees.blocked_functions),
+            ("sees_throttling", sees.throttling),
+        ];
+        let numbers =
+            [("wall_offset_ns", trace.wall_offset_ns), ("boot_offset_ns", trace.boot_offset_ns)];
+        let numbers = numbers.into_iter().chain(flags.map(|(name, it)| (name, Some(it.into()))));
+        rows.metadata = (texts.map(|(name, text)| (name, text, None)))
+            .chain(numbers.map(|(name, number)| (name, None, number)))
+            .filter(|(_, text, number)| text.is_some() || number.is_some())
+            .collect();
+
+        rows.caveats.extend(fault);
+        if lost > 0 || !rows.gaps.is_empty() {
+            rows.caveats.push(format!("{lost} events were lost; the `gap` table says when"));
+        }
+    }
+}
+
+impl Observer for Loader {
+    #[inline]
+    fn interval(&mut self, interval: &Interval) {
+        let Interval { thread, start, end, state, cpu, priority, end_state, clipped, .. } =
+            *interval;
+        let Some(open) = self.open_rows.get_mut(thread.index()) else { return };
+        let detail = if state == State::Running {
+            Detail::Running { cpu, priority, end_state }
+        } else if state.waits_for_cpu() {
+            let throttled = interval.throttled_by.is_some();
+            Detail::Waiting { cpu, waker: interval.waker, throttled }
+        } else {
+            Detail::Blocked { syscall: interval.syscall, stack: interval.stack(StackRole::Kernel) }
+        };
+        let states = &mut self.rows.states;
+        states[*open] = StateRow { ts: start, dur: end - start, thread, state, clipped, detail };
+        *open = reserve(states, thread, end);
+    }
+
+    #[inline]
+    fn cpu_slice(&mut self, slice: &CpuSlice) {
+        if slice.occupant == Occupant::Idle {
+            self.rows.idle.push(*slice);
+        }
+    }
+}
+
+#[inline]
+fn reserve(states: &mut Vec<StateRow>, thread: Utid, ts: Timestamp) -> usize {
+    let (state, detail) = (State::Unknown, Detail::Blocked { syscall: None, stack: None });
+    states.push(StateRow { ts, dur: Nanos::ZERO, thread, state, clipped: false, detail });
+    states.len() - 1
+}
+
+fn grow_to<T: Default>(rows: &mut Vec<T>, row: u32) -> &mut T {
+    rows.resize_with(rows.len().max(row as usize + 1), T::default);
+    &mut rows[row as usize]
+}
+
+fn text(name: &Name) -> Option<String> {
+    (!name.0.is_empty()).then(|| escape::text(name))
+}

@@ -1,0 +1,96 @@
+//! What it costs to read a trace of 1 and of 10 million switches.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use schedtrace_tests::judge::Perfetto;
+use schedtrace_tests::{Finished, run};
+
+use super::recorder::{Peer, Recorder};
+use super::table::{Samples, print_ratio};
+use super::whole_run::{MIB, alternate, milliseconds};
+use super::{Bench, WORKLOAD_CPU};
+
+const MILLIONS: [u32; 2] = [1, 10];
+
+/// Records a workload whose every round is two switches, and keeps the file as `kept`.
+fn prepare(bench: &Bench, by: &Recorder, workload: &str, millions: u32, kept: &str) -> Result<()> {
+    let (lab, rounds) = (&bench.lab, millions * 500_000);
+    let load = || lab.run_workload(&format!("{workload} --rounds {rounds} --cpus {WORKLOAD_CPU}"));
+    bench.note_loss(by.file(), "the recording to analyse", &by.record(lab, load)?.1);
+    Ok(std::fs::rename(lab.path(by.file()), lab.path(kept))?)
+}
+
+fn peak_mib(runs: &[Finished]) -> Samples {
+    runs.iter().map(|run| run.peak_rss_bytes as f64 / MIB).collect()
+}
+
+pub fn report(bench: &Bench) -> Result<()> {
+    let lab = &bench.lab;
+    for (name, other) in bench.others_with_commands() {
+        let is_perf = matches!(other, Recorder::Peer(Peer::Perf));
+        let name = if is_perf { "`perf sched timehist -s`" } else { name };
+        let mut peaks = Vec::new();
+        for millions in MILLIONS {
+            let command = |recorder: &Recorder, kept: &str| {
+                prepare(bench, recorder, "ping-pong", millions, kept)?;
+                anyhow::Ok(match recorder {
+                    Recorder::Schedtrace { binary, .. } => {
+                        lab.command(binary, &format!("report {kept}"))
+                    }
+                    Recorder::Peer(_) => {
+                        lab.command("perf", &format!("sched timehist -s -i {kept}"))
+                    }
+                })
+            };
+            let commands =
+                [command(&bench.ours("trace.fxt"), "ours.fxt")?, command(&other, "theirs")?];
+            let [ours, theirs] = alternate(bench, commands)?;
+            let measure = format!("`report` on {millions} million switches: ms");
+            let target = is_perf.then_some(1.0 / 3.0);
+            print_ratio(&measure, &milliseconds(&ours), name, &milliseconds(&theirs), target);
+            let target = is_perf.then_some(0.25);
+            print_ratio("the same: peak MiB", &peak_mib(&ours), name, &peak_mib(&theirs), target);
+            peaks.push(peak_mib(&ours));
+        }
+        print_ratio("the same: peak MiB", &peaks[1], "on 1 million", &peaks[0], Some(1.2));
+    }
+    Ok(())
+}
+
+/// The workload makes no wakeups, which the trace processor loads in quadratic time.
+pub fn query(bench: &Bench) -> Result<()> {
+    const SQL: &str =
+        "SELECT utid, state, count(*), sum(dur) FROM thread_state GROUP BY utid, state";
+    crate::setup::trace_processor()?;
+    let lab = &bench.lab;
+    for millions in MILLIONS {
+        prepare(bench, &bench.ours("trace.fxt"), "yielders", millions, "ours.fxt")?;
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let perfetto = || {
+            let started = Instant::now();
+            let mut perfetto = Perfetto::load(&lab.path("ours.fxt"))?;
+            ensure!(!perfetto.rows::<serde_json::Value>(SQL)?.is_empty(), "it finds no rows");
+            Ok(started.elapsed().as_secs_f64() * 1e3)
+        };
+        for _ in 0..bench.runs {
+            ours.push(run(lab.schedtrace("query ours.fxt").arg(SQL))?.success()?);
+            theirs.push(perfetto());
+        }
+        let switches =
+            lab.trace("ours.fxt").report()?.threads.iter().flat_map(|it| it.switches).sum::<u64>();
+        let measure = format!(
+            "`query`, load and GROUP BY, on {:.1} million switches: ms",
+            switches as f64 / 1e6
+        );
+        let (times, peak) = (milliseconds(&ours), peak_mib(&ours));
+        match theirs.into_iter().collect::<Result<Samples>>() {
+            Ok(theirs) => {
+                print_ratio(&measure, &times, "Perfetto's trace processor", &theirs, Some(0.2))
+            }
+            Err(error) => bench.note(format!("{measure}: {times}. Perfetto failed: {error}.")),
+        }
+        bench.note(format!("`query` on {millions} million switches peaks at {peak} MiB."));
+    }
+    Ok(())
+}
