@@ -3,6 +3,7 @@
 mod latency;
 pub mod sql;
 pub mod summary;
+mod usage;
 mod window;
 
 pub use latency::Latency;

@@ -28,6 +28,9 @@ keys! {
     Running, Runnable, Preempted, Waking, Sleeping, Uninterruptible, UninterruptibleIo, Stopped,
     Traced, Dead, Zombie, Idle, Parked, Unknown, User, WakerKernel, WakerUser, Ebpf, Foreign,
     System, Softirq, Throttled,
+    // Only in traces without wakeups.
+    Perf, Proc, Glimpse, Usage, StartNs, EndNs, SleepingNs, Preemptions, SampledRunnable,
+    SampledSleeping, SampledUninterruptible, SampledStopped, SampledRunning, SampledCpuWait, Percent,
 }
 
 static TEXTS: LazyLock<Vec<String>> =

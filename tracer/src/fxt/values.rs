@@ -26,7 +26,7 @@ macro_rules! keyed {
     };
 }
 
-keyed!(Source: Ebpf, Foreign);
+keyed!(Source: Ebpf, Perf, Proc, Foreign);
 keyed!(StackRole: Kernel, User, WakerKernel, WakerUser);
 keyed!(State: Running, Runnable, Preempted, Waking, Sleeping, Uninterruptible, UninterruptibleIo,
     Stopped, Traced, Dead, Zombie, Idle, Parked, Unknown);
@@ -41,7 +41,17 @@ macro_rules! visibility {
     };
 }
 
-visibility!(uninterruptible, migrations, enqueue, syscalls, blocked_functions, throttling, stacks);
+visibility!(
+    uninterruptible,
+    migrations,
+    enqueue,
+    syscalls,
+    blocked_functions,
+    throttling,
+    stacks,
+    only_totals,
+    only_samples
+);
 
 /// The names of the fields that are set, with commas between.
 pub fn visibility_text(mut sees: Visibility) -> String {

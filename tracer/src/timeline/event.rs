@@ -36,6 +36,8 @@ pub enum Event {
         by: Option<CgroupId>,
     },
     Snapshot(Snapshot),
+    Glimpse(Glimpse),
+    Usage(Box<Usage>),
     /// The thread proves to have left its present state unseen, so all its time in that state is
     /// unknown. A running thread's CPU is unknown for the same time.
     Retract {
@@ -152,6 +154,19 @@ pub struct Snapshot {
     pub stayed_put: bool,
 }
 
+/// A sample of the state of a thread that no event explains. It stands until the next glimpse or
+/// switch, but says nothing certain of that time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Glimpse {
+    pub ts: Timestamp,
+    pub thread: Utid,
+    /// `Runnable` covers running too.
+    pub state: State,
+    pub syscall: Option<SyscallId>,
+    /// The wait channel, as a stack of one frame.
+    pub function: Option<StackId>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
     pub ts: Timestamp,
@@ -189,6 +204,7 @@ impl Event {
             Self::Switch(Switch { ts, .. })
             | Self::Wake(Wake { ts, .. })
             | Self::Snapshot(Snapshot { ts, .. })
+            | Self::Glimpse(Glimpse { ts, .. })
             | Self::Sample(Sample { ts, .. })
             | Self::Enqueue { ts, .. }
             | Self::Migrate { ts, .. }
@@ -203,6 +219,7 @@ impl Event {
             Self::Process(info) => info.ts,
             Self::Thread(info) => info.ts,
             Self::Audit(audit) => audit.ts,
+            Self::Usage(usage) => usage.ts,
             Self::End(end) => end.ts,
             Self::Counter(_)
             | Self::Syscall { .. }

@@ -24,6 +24,8 @@ pub struct TraceInfo {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
     Ebpf,
+    Perf,
+    Proc,
     /// Another program's FXT file.
     #[default]
     Foreign,
@@ -33,6 +35,8 @@ impl Source {
     pub fn name(self) -> &'static str {
         match self {
             Self::Ebpf => "ebpf",
+            Self::Perf => "perf",
+            Self::Proc => "proc",
             Self::Foreign => "foreign",
         }
     }
@@ -51,6 +55,11 @@ pub struct Visibility {
     pub throttling: bool,
     /// Takes user and waker stacks too.
     pub stacks: bool,
+    /// It has no wakeups. A thread that leaves a CPU to wait is `State::Unknown` until it runs
+    /// again, and `Usage` gives the totals of that time.
+    pub only_totals: bool,
+    /// It has no switches either.
+    pub only_samples: bool,
 }
 
 /// A name as the kernel holds it: any bytes. Only `output::escape` may turn it into text.
@@ -165,6 +174,36 @@ pub struct Audit {
     pub running: Nanos,
     /// `run_delay`: waits for a CPU that have ended, throttling included.
     pub waiting: Option<Nanos>,
+}
+
+/// What the kernel's counters say of a thread's `State::Unknown` time between two moments: how much,
+/// but not when. What its other intervals show is left out. A thread's usages do not overlap.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Usage {
+    pub ts: Timestamp,
+    pub thread: Utid,
+    pub start: Timestamp,
+    /// Not after `ts`.
+    pub end: Timestamp,
+    pub spent: Spent,
+}
+
+/// The kernel counts a wait as it ends, so a usage can hold a little of the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spent {
+    pub running: Nanos,
+    /// For a CPU, throttling included.
+    pub waiting: Nanos,
+    /// Blocked in any way.
+    pub sleeping: Nanos,
+    pub switches: u64,
+    pub preemptions: u64,
+}
+
+impl CounterInfo {
+    /// With `Visibility::only_totals`, these counters of cgroups are all that tells of throttling.
+    pub const THROTTLED_TIME: &str = "cgroup.throttled_time";
+    pub const THROTTLED_PERIODS: &str = "cgroup.throttled_periods";
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -28,6 +28,9 @@ pub struct Interval {
     pub end_state: Option<State>,
     /// The edge of the trace, of the scope or of a gap cuts its start or its end.
     pub clipped: bool,
+    /// For `State::Unknown`: what a sample found at its start. `syscall` and `stacks` are then
+    /// that sample's too.
+    pub sampled: Option<State>,
 }
 
 /// A stretch of one CPU's time with one occupant. A CPU's slices tile the trace.
@@ -88,6 +91,7 @@ impl Interval {
             stacks: [None; 4],
             end_state: None,
             clipped: false,
+            sampled: None,
         }
     }
 

@@ -47,6 +47,16 @@ pub(super) struct Totals {
 }
 
 impl Totals {
+    /// Moves what the kernel's counters explain out of the unknown time.
+    pub fn explain(&mut self, spent: Spent) {
+        let spent = spent.taken_from(&mut self.times[Bucket::Unknown as usize]);
+        self.times[Bucket::Running as usize] += spent.running;
+        self.times[Bucket::Runnable as usize] += spent.waiting;
+        self.times[Bucket::Sleeping as usize] += spent.sleeping;
+        self.switches = self.switches.saturating_add(spent.switches);
+        self.preemptions = self.preemptions.saturating_add(spent.preemptions);
+    }
+
     pub fn activity(&mut self, sees: Visibility, in_scope: bool) -> Activity {
         let [running, runnable, throttled, sleeping, non_io, io, other, unknown] = self.times;
         // What cannot be told apart stays in the wider state.
@@ -67,10 +77,10 @@ impl Totals {
             throttled_ns,
             sleeping_ns,
             uninterruptible_ns,
-            other_ns: in_scope.then_some(other),
+            other_ns: (in_scope && !sees.only_totals).then_some(other),
             unknown_ns: unknown,
             io_wait_ns: uninterruptible_ns.map(|_| io),
-            cpu_wait: in_scope.then(|| self.waits.settle()),
+            cpu_wait: (in_scope && !sees.only_totals).then(|| self.waits.settle()),
         }
     }
 }
@@ -86,8 +96,8 @@ impl GroupAccount {
         self.threads += 1;
         let totals = &mut self.totals;
         totals.times.iter_mut().zip(thread.times).for_each(|(sum, time)| *sum += time);
-        totals.switches += thread.switches;
-        totals.preemptions += thread.preemptions;
+        totals.switches = totals.switches.saturating_add(thread.switches);
+        totals.preemptions = totals.preemptions.saturating_add(thread.preemptions);
         totals.migrations += thread.migrations;
         totals.waits.merge(&thread.waits);
     }
@@ -104,6 +114,8 @@ pub(super) struct ThreadAccount {
     pub waited: Nanos,
     /// The cgroup, end and length of the latest throttled stretch.
     pub last_throttled: Option<(CgroupId, Timestamp, Nanos)>,
+    /// The part of its usages that lies in the window.
+    pub spent: Spent,
     pub ledger: Ledger,
     pub info: Box<ThreadInfo>,
     pub pid: Option<Pid>,
@@ -121,6 +133,7 @@ impl ThreadAccount {
             totals: Totals::default(),
             waited: Nanos::ZERO,
             last_throttled: None,
+            spent: Spent::default(),
             ledger: Ledger::default(),
             info,
             pid: None,

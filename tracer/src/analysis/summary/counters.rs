@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::Tally;
 use crate::analysis::Window;
 use crate::timeline::*;
 
@@ -102,6 +103,21 @@ impl Counters {
             Some(CounterSummary { name, unit, owner, reading, span_ns })
         }));
         summaries
+    }
+
+    /// What `cpu.stat` counted for each cgroup that was throttled. `None` if it was not read.
+    pub fn throttling(&self, catalog: &Catalog) -> Option<Vec<(CgroupId, Tally<Option<Nanos>>)>> {
+        let id = |name| Some(catalog.counters.iter().find(|(_, info)| info.name == name)?.0);
+        let (time, periods) =
+            (id(CounterInfo::THROTTLED_TIME)?, id(CounterInfo::THROTTLED_PERIODS)?);
+        let tally = |(owner, tracks): (&Owner, &Vec<Track>)| {
+            let Owner::Cgroup(cgroup) = *owner else { return None };
+            let growth =
+                |id| Some(tracks.iter().find(|it| it.counter == id)?.growth.unsigned_abs());
+            let total_ns = Nanos(growth(time).filter(|&time| time > 0)?);
+            Some((cgroup, Tally { count: growth(periods)?, total_ns, worst_ns: None }))
+        };
+        Some(self.tracks.iter().filter_map(tally).collect())
     }
 
     /// All that belong to no thread or process.

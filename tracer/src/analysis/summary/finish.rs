@@ -14,6 +14,7 @@ impl SummaryBuilder {
     /// Adds a thread that has ended to its groups, and frees what only they needed.
     pub(super) fn retire(&mut self, mut account: Box<ThreadAccount>) {
         self.checker.close(&mut account.ledger, &account.info);
+        account.totals.explain(account.spent);
         if account.was_in_scope && account.in_window {
             self.total.add(&account.totals);
             if !self.brief {
@@ -61,10 +62,8 @@ impl SummaryBuilder {
         let stats: BTreeMap<_, _> = self.end.iter().flat_map(|end| end.stats.clone()).collect();
         let missed = stats.get(End::EVENTS_MISSED).copied().unwrap_or(0);
         Summary {
-            source: match trace.source {
-                Source::Ebpf => "ebpf",
-                Source::Foreign => "foreign",
-            },
+            source: trace.source.name(),
+            sampled: trace.sees.only_totals,
             complete: self.end.is_some(),
             fault: None,
             lost_events: self.lost_in_gaps.saturating_add(missed),
@@ -77,7 +76,7 @@ impl SummaryBuilder {
             total: self.total.group(trace.sees),
             processes: self.processes(),
             cpus: self.cpus(duration_ns),
-            throttling: trace.sees.throttling.then(|| self.throttling()),
+            throttling: self.throttling(),
             stacks: naming::stacks(&self.catalog, &threads),
             threads,
             counters: self.counters.take_all(&self.catalog),
@@ -126,7 +125,8 @@ impl SummaryBuilder {
                     .cgroup
                     .and_then(|id| Some(self.catalog.cgroups.get(&id)?.path.clone())),
                 wakeups_made: wakeups_made.get(&utid).copied().unwrap_or(0),
-                woken_by: is_detailed.then(|| names.woken_by(&account.wakers)),
+                woken_by: (is_detailed && !self.catalog.trace.sees.only_totals)
+                    .then(|| names.woken_by(&account.wakers)),
                 blocked_in: is_detailed.then(|| names.blocked_in(&account.blocked)),
                 top_stacks: names.top_stacks(&account.blocked),
                 counters: self.counters.take(Owner::Thread(utid), &self.catalog),
@@ -155,17 +155,24 @@ impl SummaryBuilder {
             outsiders_ns: account.outsiders,
             idle_ns: account.idle,
             unknown_ns: duration - account.running - account.outsiders - account.idle,
-            switches: account.switches,
+            switches: (!sees.only_totals).then_some(account.switches),
             migrations: sees.migrations.then_some(account.migrations),
-            runnable_ns: account.runnable,
-            cpu_wait: account.waits.settle(),
+            runnable_ns: (!sees.only_totals).then_some(account.runnable),
+            cpu_wait: (!sees.only_totals).then(|| account.waits.settle()),
         };
         accounts.map(summarise).collect()
     }
 
-    fn throttling(&self) -> Vec<Throttling> {
-        let summarise = |(id, &tally)| {
-            let cgroup: Option<&CgroupInfo> = self.catalog.cgroups.get(id).map(|info| &**info);
+    fn throttling(&mut self) -> Option<Vec<Throttling>> {
+        let traced = self.throttling.iter().map(|(&id, &Tally { count, total_ns, worst_ns })| {
+            (id, Tally { count, total_ns, worst_ns: Some(worst_ns) })
+        });
+        let tallies = match self.catalog.trace.sees.throttling {
+            true => traced.collect(),
+            false => self.cgroup_counters.throttling(&self.catalog)?,
+        };
+        let summarise = |(id, tally)| {
+            let cgroup: Option<&CgroupInfo> = self.catalog.cgroups.get(&id).map(|info| &**info);
             let quota = cgroup.and_then(|cgroup| cgroup.quota);
             Throttling {
                 cgroup: cgroup.map(|cgroup| cgroup.path.clone()),
@@ -174,9 +181,9 @@ impl SummaryBuilder {
                 tally,
             }
         };
-        let mut cgroups: Vec<_> = self.throttling.iter().map(summarise).collect();
+        let mut cgroups: Vec<_> = Vec::into_iter(tallies).map(summarise).collect();
         cgroups.sort_by_key(|cgroup| Reverse(cgroup.tally.total_ns));
-        cgroups
+        Some(cgroups)
     }
 
     fn notices(&self) -> Vec<String> {

@@ -68,6 +68,8 @@ pub struct SummaryBuilder {
     cpus: Vec<CpuAccount>,
     throttling: BTreeMap<CgroupId, Tally>,
     counters: Counters,
+    /// Kept apart, since a brief summary needs them too.
+    cgroup_counters: Counters,
     checker: Checker,
     open_gaps: BTreeMap<Option<Cpu>, Timestamp>,
     gaps: Vec<Gap>,
@@ -140,7 +142,15 @@ impl SummaryBuilder {
             }
             Event::Gap { ts, cpu } => _ = self.open_gaps.entry(cpu).or_insert(ts),
             Event::GapEnd { cpu, lost, .. } => self.close_gap(cpu, Some(lost)),
+            Event::Usage(ref usage) => {
+                if let Some(account) = self.living.get_mut(usage.thread) {
+                    account.spent += usage.within(self.window);
+                }
+            }
             Event::Sample(ref sample) => {
+                if let Owner::Cgroup(_) = sample.owner {
+                    self.cgroup_counters.add(sample, self.window);
+                }
                 self.checker.sample(sample);
                 if !self.brief {
                     self.counters.add(sample, self.window);
@@ -211,6 +221,11 @@ impl Observer for SummaryBuilder {
             }
             (Bucket::Throttled, _) => {
                 add_throttling(&mut self.throttling, account, interval, length)
+            }
+            (Bucket::Unknown, _) => {
+                if let Some(state) = interval.sampled.filter(|it| it.is_blocked() && !self.brief) {
+                    add_blockage(account, &Interval { state, ..*interval }, length);
+                }
             }
             _ if interval.state.is_blocked() => {
                 self.unwoken += u64::from(interval.end_state == Some(State::Running));

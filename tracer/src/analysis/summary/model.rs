@@ -12,6 +12,8 @@ use crate::timeline::*;
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     pub source: &'static str,
+    /// `blocked_in` and `top_stacks` come from samples, and totals from the kernel's counters.
+    pub sampled: bool,
     pub complete: bool,
     /// What is wrong with the file, in words.
     pub fault: Option<String>,
@@ -126,10 +128,10 @@ pub enum NamedWaker {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Tally {
+pub struct Tally<Worst = Nanos> {
     pub count: u64,
     pub total_ns: Nanos,
-    pub worst_ns: Nanos,
+    pub worst_ns: Worst,
 }
 
 impl Tally {
@@ -151,6 +153,8 @@ pub struct BlockedIn {
     pub io_wait: Option<bool>,
     pub syscall: Option<Box<str>>,
     pub blocked_function: Option<Name>,
+    /// The tally is an estimate: each sample stands for the time up to the next.
+    pub sampled: bool,
     #[serde(flatten)]
     pub tally: Tally,
 }
@@ -191,13 +195,13 @@ pub struct CpuSummary {
     pub outsiders_ns: Nanos,
     pub idle_ns: Nanos,
     pub unknown_ns: Nanos,
-    pub switches: u64,
+    pub switches: Option<u64>,
     /// To this CPU.
     pub migrations: Option<u64>,
     /// Summed over the threads on its run queue.
-    pub runnable_ns: Nanos,
+    pub runnable_ns: Option<Nanos>,
     /// The waits that ended on it.
-    pub cpu_wait: Latency,
+    pub cpu_wait: Option<Latency>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -205,9 +209,9 @@ pub struct Throttling {
     pub cgroup: Option<Name>,
     pub quota_ns: Option<Nanos>,
     pub period_ns: Option<Nanos>,
-    /// Summed over its threads.
+    /// Summed over its threads or, if it comes from `cpu.stat`, over CPUs.
     #[serde(flatten)]
-    pub tally: Tally,
+    pub tally: Tally<Option<Nanos>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -55,6 +55,7 @@ impl Names<'_> {
                 io_wait,
                 syscall: syscall.cloned(),
                 blocked_function: function.cloned(),
+                sampled: trace.sees.only_totals,
                 tally,
             });
         named.collect()

@@ -89,6 +89,7 @@ impl Probes {
             blocked_functions: can_name_kernel_code,
             throttling,
             stacks: options.stacks,
+            ..Visibility::default()
         };
 
         let ebpf = &mut programs.ebpf;

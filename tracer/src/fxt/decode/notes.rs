@@ -53,6 +53,30 @@ impl Decoder {
                     stayed_put: fields.flag(Key::StayedPut),
                 })
             }
+            Key::Glimpse => {
+                let state = fields.value(Key::State).and_then(|state| self.meanings.keyed(state));
+                let syscall = fields.value(Key::Syscall).map(|name| self.meanings.syscall(name));
+                Event::Glimpse(Glimpse {
+                    ts,
+                    thread: thread(fields)?,
+                    state: state.ok_or(UNKNOWN_EVENT)?,
+                    syscall: syscall.transpose()?,
+                    function: fields.number(Key::Stack).map(StackId),
+                })
+            }
+            Key::Usage => Event::Usage(Box::new(Usage {
+                ts,
+                thread: thread(fields)?,
+                start: Timestamp(fields.required(Key::StartNs)?),
+                end: Timestamp(fields.required(Key::EndNs)?),
+                spent: Spent {
+                    running: Nanos(fields.required(Key::RunningNs)?),
+                    waiting: Nanos(fields.required(Key::WaitingNs)?),
+                    sleeping: Nanos(fields.required(Key::SleepingNs)?),
+                    switches: fields.required(Key::Switches)?,
+                    preemptions: fields.required(Key::Preemptions)?,
+                },
+            })),
             Key::Retract => Event::Retract { ts, thread: thread(fields)? },
             Key::WaitStack => {
                 let role = fields.value(Key::Role).and_then(|role| self.meanings.keyed(role));

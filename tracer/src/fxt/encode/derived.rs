@@ -33,6 +33,12 @@ impl Encoder {
         }
         let (ids, in_scope) = (thread.ids, thread.in_scope);
         let name = match interval.state {
+            _ if let Some(found) = interval.sampled => match found {
+                State::Stopped | State::Traced => Key::SampledStopped,
+                _ if found.is_uninterruptible() => Key::SampledUninterruptible,
+                _ if found.is_blocked() => Key::SampledSleeping,
+                _ => Key::SampledRunnable,
+            },
             State::Unknown => {
                 // Dated back, it ends the wait that would seem to go on.
                 self.show_state(interval.thread, State::Unknown, interval.start);
@@ -52,6 +58,22 @@ impl Encoder {
             .optional(RecordWriter::indexed, Key::Syscall, syscall)
             .optional(RecordWriter::unsigned, Key::Cgroup, interval.throttled_by.map(|id| id.0))
             .word(interval.end.0);
+    }
+
+    /// With no switches to draw, two tracks give the shares of running and of waiting for a CPU.
+    pub(super) fn show_usage(&mut self, &Usage { thread, start, end, spent, .. }: &Usage) {
+        let Some(thread) = self.threads.get(thread).filter(|_| self.only_samples) else { return };
+        let ids = thread.ids;
+        for (name, part) in
+            [(Key::SampledRunning, spent.running), (Key::SampledCpuWait, spent.waiting)]
+        {
+            let percent =
+                (100.0 * part.0 as f64 / (end - start).0.max(1) as f64).round().min(100.0);
+            self.out
+                .counter(start.0, ids, Key::Derived.into(), name.into())
+                .signed(Key::Percent, percent as i32)
+                .word(ids.thread.0);
+        }
     }
 
     /// Names the fixed stand-ins, and keeps CPUs from looking idle before their first switch.

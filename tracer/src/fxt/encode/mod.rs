@@ -33,6 +33,7 @@ pub struct Encoder {
     named_stand_ins: FxHashSet<Koid>,
     open_gaps: BTreeMap<Option<Cpu>, Timestamp>,
     last_gap_end: Option<Timestamp>,
+    only_samples: bool,
 }
 
 struct ThreadEntry {

@@ -36,6 +36,24 @@ impl Encoder {
                     .flag(Key::StayedPut, stayed_put);
                 self.show_snapshot(thread, state, ts);
             }
+            Event::Glimpse(Glimpse { ts, thread, state, syscall, function }) => {
+                let syscall = self.syscall_string(syscall);
+                self.thread_note(Key::Glimpse, ts, thread)
+                    .indexed(Key::State, state.key())
+                    .optional(RecordWriter::indexed, Key::Syscall, syscall)
+                    .optional(RecordWriter::unsigned, Key::Stack, function.map(|id| id.0));
+            }
+            Event::Usage(ref usage) => {
+                self.thread_note(Key::Usage, usage.ts, usage.thread)
+                    .unsigned(Key::StartNs, usage.start.0)
+                    .unsigned(Key::EndNs, usage.end.0)
+                    .unsigned(Key::RunningNs, usage.spent.running.0)
+                    .unsigned(Key::WaitingNs, usage.spent.waiting.0)
+                    .unsigned(Key::SleepingNs, usage.spent.sleeping.0)
+                    .unsigned(Key::Switches, usage.spent.switches)
+                    .unsigned(Key::Preemptions, usage.spent.preemptions);
+                self.show_usage(usage);
+            }
             Event::Retract { ts, thread } => {
                 self.thread_note(Key::Retract, ts, thread);
                 self.show_run_retracted(thread);

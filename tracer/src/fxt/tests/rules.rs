@@ -89,6 +89,8 @@ pub fn assert_rules(events: &[Event]) {
                     _ => {}
                 }
             }
+            Event::Glimpse(Glimpse { thread, .. }) => threads.refer(thread),
+            Event::Usage(ref usage) => threads.refer(usage.thread),
             Event::Irq { .. } | Event::Cgroup(_) | Event::Stack(_) => {}
         }
     }

@@ -30,7 +30,10 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
     say("Recorded    ", &format!("{} of {}", duration(summary.duration_ns), summary.scope), 2);
     say("Activity    ", &health::activity(summary), 2);
     say("Events      ", &health::events(summary), 3);
-    say("Self-check  ", &health::self_check(&summary.self_check, 1), 3);
+    match health::source(summary) {
+        Some(source) => say("Source      ", source, 3),
+        None => say("Self-check  ", &health::self_check(&summary.self_check, 1), 3),
+    }
     if let Some(most) = summary.throttling.iter().flatten().next() {
         let (total, path) = (duration(most.tally.total_ns), cgroup(most.cgroup.as_ref(), 32));
         say("Throttled   ", &format!("{total} by {path}, limit {}", limit(most)), 2);
@@ -80,7 +83,7 @@ fn threads(page: &mut Page, summary: &Summary, room: usize) {
     columns.extend(active_states::<Row>(|row| &row.activity));
     columns.extend([
         Column::figure("SWITCHES", |row: &Row| count(row.activity.switches)),
-        Column::figure("WORST WAIT", |row: &Row| worst(row.activity.cpu_wait.unwrap_or_default())),
+        Column::figure("WORST WAIT", |row: &Row| or_unknown(row.activity.cpu_wait, worst)),
     ]);
     page.lines.push(String::new());
     page.table(&ranked(rows.into_iter(), |it| it.activity.active()), columns);

@@ -40,13 +40,13 @@ pub fn all_states<'a, T: 'a>(of: fn(&T) -> &Activity) -> Vec<Column<'a, T>> {
     columns
 }
 
-pub fn percentiles<'a, T: 'a>(of: fn(&T) -> Latency) -> [Column<'a, T>; 4] {
+pub fn percentiles<'a, T: 'a>(of: fn(&T) -> Option<Latency>) -> [Column<'a, T>; 4] {
     let show = |value: Option<Nanos>| value.map_or_else(|| "-".into(), duration);
     [
-        Column::figure("WAITS", move |row| count(of(row).count)),
-        Column::figure("P50", move |row| show(of(row).p50_ns)),
-        Column::figure("P99", move |row| show(of(row).p99_ns)),
-        Column::figure("WORST", move |row| worst(of(row))),
+        Column::figure("WAITS", move |row| or_unknown(of(row), |it| count(it.count))),
+        Column::figure("P50", move |row| or_unknown(of(row), |it| show(it.p50_ns))),
+        Column::figure("P99", move |row| or_unknown(of(row), |it| show(it.p99_ns))),
+        Column::figure("WORST", move |row| or_unknown(of(row), worst)),
     ]
 }
 

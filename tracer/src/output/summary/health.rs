@@ -50,6 +50,20 @@ pub fn events(summary: &Summary) -> String {
     parts.join("; ")
 }
 
+/// What a source without wakeups knows. It has no self-check, since it takes the kernel's word.
+pub fn source(summary: &Summary) -> Option<&'static str> {
+    summary.sampled.then_some(match summary.source {
+        "perf" => {
+            "perf: runs and preemptions are exact, CPU wait and sleep are the kernel's totals, \
+             and states are sampled; it cannot see wakeups"
+        }
+        _ => {
+            "proc: totals are the kernel's, and states are sampled; it cannot see single waits, \
+             wakeups, or who held a CPU"
+        }
+    })
+}
+
 /// Names at most `named` of the threads that disagree.
 pub fn self_check(check: &SelfCheck, named: usize) -> String {
     let checked = counted(check.threads_checked, "thread");

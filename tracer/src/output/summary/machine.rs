@@ -9,13 +9,16 @@ use crate::output::table::Column;
 impl Report<'_> {
     pub(super) fn throttling(&mut self) {
         type Row<'a> = &'a Throttling;
-        let title = "THROTTLED BY A CPU QUOTA, summed over threads";
+        let title = match self.summary.sampled {
+            true => "THROTTLED BY A CPU QUOTA, from cpu.stat, summed over CPUs",
+            false => "THROTTLED BY A CPU QUOTA, summed over threads",
+        };
         let cgroups = self.summary.throttling.iter().flatten();
         let Some(rows) = self.section(title, cgroups, |row| row.tally.total_ns) else { return };
         let columns = vec![
             Column::figure("TOTAL", |row: &Row| duration(row.tally.total_ns)),
             Column::figure("COUNT", |row: &Row| count(row.tally.count)),
-            Column::figure("WORST", |row: &Row| duration(row.tally.worst_ns)),
+            Column::figure("WORST", |row: &Row| time(row.tally.worst_ns)),
             Column::figure("LIMIT", |row: &Row| limit(row)),
             Column::text("CGROUP", |row: &Row| cgroup(row.cgroup.as_ref(), 56)),
         ];
@@ -40,7 +43,7 @@ impl Report<'_> {
         ];
         columns.extend(active_states::<Row>(|row| &row.group.activity));
         columns.push(Column::figure("SWITCHES", |row: &Row| count(row.group.activity.switches)));
-        let waits = percentiles::<Row>(|row| row.group.activity.cpu_wait.unwrap_or_default());
+        let waits = percentiles::<Row>(|row| row.group.activity.cpu_wait);
         columns.extend(waits.into_iter().skip(1));
         self.page.table(&rows, columns);
     }
@@ -48,9 +51,12 @@ impl Report<'_> {
     pub(super) fn cpus(&mut self) {
         type Row<'a> = &'a CpuSummary;
         let summary = self.summary;
+        if summary.sampled && summary.cpus.iter().all(|it| it.unknown_ns == summary.duration_ns) {
+            return;
+        }
         let title =
             if summary.scoped { "CPUS, seen only while targets wanted them" } else { "CPUS" };
-        let weight = |row: &Row| (true, row.running_ns + row.runnable_ns);
+        let weight = |row: &Row| (true, row.running_ns + row.runnable_ns.unwrap_or_default());
         let Some(mut rows) = self.section(title, summary.cpus.iter(), weight) else { return };
         rows.sort_by_key(|row| row.cpu);
         let share = |time: Nanos| percent(time.0, summary.duration_ns.0);
@@ -61,9 +67,9 @@ impl Report<'_> {
             Column::figure("OUTSIDERS", |row: &Row| share(row.outsiders_ns)).optional(),
             Column::figure("IDLE", |row: &Row| share(row.idle_ns)),
             Column::figure("UNKNOWN", |row: &Row| share(row.unknown_ns)).optional(),
-            Column::figure("SWITCHES", |row: &Row| count(row.switches)),
+            Column::figure("SWITCHES", |row: &Row| or_unknown(row.switches, count)),
             Column::figure("MIGR", |row: &Row| or_unknown(row.migrations, count)),
-            Column::figure("CPU WAIT", |row: &Row| duration(row.runnable_ns)),
+            Column::figure("CPU WAIT", |row: &Row| time(row.runnable_ns)),
         ];
         columns.extend(percentiles::<Row>(|row| row.cpu_wait));
         self.page.table(&rows, columns);

@@ -67,7 +67,10 @@ impl Report<'_> {
         }
         page.paragraph("Activity    ", &health::activity(summary));
         page.paragraph("Events      ", &health::events(summary));
-        page.paragraph("Self-check  ", &health::self_check(&summary.self_check, 3));
+        match health::source(summary) {
+            Some(source) => page.paragraph("Source      ", source),
+            None => page.paragraph("Self-check  ", &health::self_check(&summary.self_check, 3)),
+        }
         health::audited_times(&summary.self_check).inspect(|it| page.paragraph("            ", it));
         let stats = summary.stats.iter().filter(|&(_, &value)| value > 0);
         let stats: Vec<_> = stats.map(|(name, &value)| format!("{name}={value}")).collect();

@@ -34,13 +34,16 @@ impl<'a> Report<'a> {
         fn waits(thread: &Thread) -> crate::analysis::Latency {
             thread.activity.cpu_wait.unwrap_or_default()
         }
+        if self.summary.sampled {
+            return;
+        }
         let title = "WAITS FOR A CPU, worst first";
         let Some(rows) = self.section(title, self.targets(), |row| waits(row).worst_ns) else {
             return;
         };
         let at = |start: Timestamp| offset(start - self.summary.trace_start_ns);
         let mut columns = identity::<Thread>(|row| row);
-        columns.extend(percentiles(waits));
+        columns.extend(percentiles::<Thread>(|row| row.activity.cpu_wait));
         columns.extend([
             Column::figure("AT", |row| waits(row).worst_start_ns.map_or_else(|| "-".into(), at)),
             Column::text("POLICY", |row: &Thread| policy(row)).optional(),
@@ -77,6 +80,9 @@ impl<'a> Report<'a> {
         type Row<'a> = (Thread<'a>, &'a BlockedIn);
         let blockages =
             |thread: Thread<'a>| thread.blocked_in.iter().flatten().map(move |it| (thread, it));
+        let sampled = self.summary.sampled;
+        let titled =
+            |title| format!("{title}{}", if sampled { ", estimated from samples" } else { "" });
         let columns = || {
             let mut columns = identity::<Row>(|row| row.0);
             columns.extend([
@@ -85,25 +91,35 @@ impl<'a> Report<'a> {
                 Column::figure("WORST", |row: &Row| duration(row.1.tally.worst_ns)),
                 Column::text("IN", |row: &Row| place(row.1)),
             ]);
+            if sampled {
+                // Samples cannot count waits, or tell how long one lasted.
+                columns.drain(3..5);
+            }
             columns
         };
         let stuck = self.targets().flat_map(blockages).filter(|(_, it)| it.state == "D");
-        let title = "UNINTERRUPTIBLE WAITS";
+        let title = &titled("UNINTERRUPTIBLE WAITS");
         if let Some(rows) = self.section(title, stuck, |row| row.1.tally.total_ns) {
             self.page.table(&rows, columns());
         }
         let longest = |thread| blockages(thread).find(|(_, it)| it.state != "D");
         let (title, sleepers) =
-            ("WHERE THE BUSIEST SLEPT MOST", self.targets().filter_map(longest));
+            (&titled("WHERE THE BUSIEST SLEPT MOST"), self.targets().filter_map(longest));
         let floor = Nanos(self.summary.scoped.into());
         if let Some(rows) = self.section(title, sleepers, |row| row.0.activity.active() + floor) {
             let mut columns = columns();
-            columns.push(Column::text("ALL ITS WAKEUPS CAME FROM", |row: &Row| wakers(row.0)));
+            if !sampled {
+                columns.push(Column::text("ALL ITS WAKEUPS CAME FROM", |row: &Row| wakers(row.0)));
+            }
             self.page.table(&rows, columns);
         }
     }
 
     pub(super) fn stacks(&mut self) {
+        // A sample's only frame is in the tables above.
+        if self.summary.sampled {
+            return;
+        }
         let stacks = |thread: Thread<'a>| thread.top_stacks.iter().map(move |at| (thread, at));
         let top = self.top;
         self.top = top.map(|top| top.div_ceil(ROWS_PER_STACK));

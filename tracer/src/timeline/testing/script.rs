@@ -29,6 +29,7 @@ impl Script {
                 blocked_functions: true,
                 throttling: true,
                 stacks: true,
+                ..Visibility::default()
             },
             scope: "system".into(),
             cpus: (0..cpus).map(Cpu).collect(),

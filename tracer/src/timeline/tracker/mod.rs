@@ -72,6 +72,9 @@ impl Tracker {
                 track.in_scope = info.in_scope;
                 if !info.in_scope && track.open.state != State::Running {
                     track.lose(ts, observer);
+                    if track.open.sampled.is_some() {
+                        track.enter(ts, State::Unknown, observer);
+                    }
                 }
             }
             Event::Enqueue { thread, cpu, .. } => self.change_wait(thread, observer, |wait| {
@@ -86,6 +89,7 @@ impl Tracker {
                 self.change_wait(thread, observer, |wait| wait.throttled_by = by);
             }
             Event::Snapshot(ref snapshot) => self.found(snapshot, observer),
+            Event::Glimpse(ref glimpse) => self.glimpse(glimpse, observer),
             Event::Retract { thread, .. } => self.retract(thread, observer),
             Event::WaitStack { thread, role, stack, .. } => {
                 if let Some(track) = self.threads.get_mut(thread)

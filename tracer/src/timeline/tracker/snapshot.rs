@@ -28,6 +28,10 @@ impl Tracker {
         }
         for (thread, track) in self.threads.iter() {
             let Interval { state, syscall, throttled_by, .. } = track.open;
+            if let Some(state) = track.open.sampled {
+                let function = track.open.stack(StackRole::Kernel);
+                events.push(Event::Glimpse(Glimpse { ts, thread, state, syscall, function }));
+            }
             let lacks_proof = track.held_since.is_some() && self.open_gaps.is_empty();
             if matches!(state, State::Running | State::Unknown) || lacks_proof {
                 continue;
@@ -42,6 +46,16 @@ impl Tracker {
         }
         events.extend(self.open_gaps.iter().map(|&cpu| Event::Gap { ts, cpu }));
         events
+    }
+
+    pub(super) fn glimpse(&mut self, glimpse: &Glimpse, observer: &mut impl Observer) {
+        let Some(track) = self.threads.get_mut(glimpse.thread) else { return };
+        if track.in_scope && track.open.state == State::Unknown {
+            track.enter(self.now, State::Unknown, observer);
+            track.open.sampled = Some(glimpse.state);
+            track.open.syscall = glimpse.syscall;
+            track.open.stacks[StackRole::Kernel as usize] = glimpse.function;
+        }
     }
 
     pub(super) fn found(&mut self, found: &Snapshot, observer: &mut impl Observer) {

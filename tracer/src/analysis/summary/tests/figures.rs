@@ -139,7 +139,7 @@ proptest! {
         prop_assert_eq!(observed, total.observed_ns);
         let on_cpus: Nanos = summary.cpus.iter().map(|it| it.running_ns + it.outsiders_ns).sum();
         prop_assert_eq!(on_cpus, summary.threads.iter().map(|it| it.activity.running_ns).sum());
-        prop_assert_eq!(Some(summary.cpus.iter().map(|it| it.runnable_ns).sum()), total.runnable_ns);
+        prop_assert_eq!(summary.cpus.iter().map(|it| it.runnable_ns).sum::<Option<Nanos>>(), total.runnable_ns);
         for cpu in &summary.cpus {
             let seen = cpu.running_ns + cpu.outsiders_ns + cpu.idle_ns;
             prop_assert_eq!(seen + cpu.unknown_ns, summary.duration_ns);

@@ -1,5 +1,6 @@
 mod figures;
 mod self_check;
+mod usage;
 
 use super::*;
 use crate::timeline::testing::Script;
