@@ -6,7 +6,9 @@
 
 mod faults;
 mod harness;
+mod reasons;
 mod record;
+mod z_lockdown;
 
 /// Runs before `main`, so that no test can take a real machine's CPUs offline.
 #[used]

@@ -63,7 +63,8 @@ pub struct TaskRecord {
     pub cgroup: u64,
     /// The id of that cgroup, or of the ancestor whose run queues it uses.
     pub sched_group: u64,
-    /// For a throttled task, the nearest group from `sched_group` up that has a quota.
+    /// The nearest group from `sched_group` up that has a quota, or 0. For a task that is found
+    /// throttled, the nearest whose quota is used up.
     pub limited_group: u64,
     /// Its switch count at `time`, or `UNSTEADY`.
     pub switches: u64,

@@ -56,7 +56,10 @@ pub struct CpuState {
     pub stacks_paid_until: u64,
     pub unwinds_paid_until: u64,
     pub stacks_skipped: u64,
-    pub padding: [u64; 2],
+    /// How often there was no room to watch a run queue for throttling.
+    pub queues_unwatched: u64,
+    /// For the first CPU only: how deep the recorder's pid namespace is.
+    pub pid_level: u64,
 
     /// By vector: the task that raised it, or `RAISED_BY_INTERRUPT`, or 0 while it is not pending.
     pub raised_by: [u64; 16],

@@ -92,6 +92,7 @@ pub struct Layout {
     /// Where PREEMPT_RT keeps the softirq part of that count.
     pub task_softirq_disable_cnt: u32,
     pub task_in_iowait: Bit,
+    pub task_frozen: Bit,
     /// Set during a 32-bit system call, whose number is from another table.
     pub task_compat: Bit,
     /// Absent where the kernel has no `bpf_task_pt_regs`.
@@ -108,9 +109,11 @@ pub struct Layout {
     pub cfs_rq_rq: u32,
     pub cfs_rq_tg: u32,
     pub cfs_rq_throttle_count: u32,
+    pub cfs_rq_nr_queued: u32,
     pub task_group_css: u32,
     pub task_group_parent: u32,
     pub task_group_quota: u32,
+    pub task_group_throttled_list: u32,
     pub rq_cpu: u32,
     /// This and the next two are offsets in the per-CPU area.
     pub percpu_runqueues: u32,

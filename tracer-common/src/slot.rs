@@ -42,15 +42,18 @@ pub enum SlotEvent {
         task: TaskKey,
         to: u16,
     },
-    /// Follows the switch that a quota forced on `task`. `group` is a cgroup id.
+    /// Follows the switch that a quota forced on `task`. `group` is the id of its cgroup, and
+    /// `cause` of the one whose quota is used up.
     TaskThrottled {
         task: TaskKey,
         group: u64,
+        cause: u64,
     },
     /// A quota of `group`, or of an ancestor, starts or stops holding it back on `cpu`.
     GroupThrottle {
         group: u64,
-        parent: u64,
+        /// Its parent, or where run queues are watched, the group whose quota is used up.
+        above: u64,
         cpu: u16,
         starts: bool,
     },
@@ -131,12 +134,13 @@ impl Slot {
             }
             SlotEvent::Enqueue { task, cpu } => (SlotKind::Enqueue, task.0, cpu_bits(cpu), 0, 0),
             SlotEvent::Migrate { task, to } => (SlotKind::Migrate, task.0, cpu_bits(to), 0, 0),
-            SlotEvent::TaskThrottled { task, group } => {
-                (SlotKind::TaskThrottled, task.0, 0, group & KEY_MASK, 0)
+            SlotEvent::TaskThrottled { task, group, cause } => {
+                let (low, high) = (cause & 0xffff, (cause >> 16) & 0x1f_ffff);
+                (SlotKind::TaskThrottled, task.0, low, group & KEY_MASK, high)
             }
-            SlotEvent::GroupThrottle { group, parent, cpu, starts } => {
+            SlotEvent::GroupThrottle { group, above, cpu, starts } => {
                 let detail = cpu_bits(cpu) | (u64::from(starts) * FLAG);
-                (SlotKind::GroupThrottle, group & KEY_MASK, detail, parent & KEY_MASK, 0)
+                (SlotKind::GroupThrottle, group & KEY_MASK, detail, above & KEY_MASK, 0)
             }
             SlotEvent::Overflow => (SlotKind::Overflow, 0, 0, 0, 0),
         };
@@ -178,10 +182,10 @@ impl Slot {
             kind if kind == SlotKind::Enqueue as u8 => SlotEvent::Enqueue { task, cpu },
             kind if kind == SlotKind::Migrate as u8 => SlotEvent::Migrate { task, to: cpu },
             kind if kind == SlotKind::TaskThrottled as u8 => {
-                SlotEvent::TaskThrottled { task, group: second }
+                SlotEvent::TaskThrottled { task, group: second, cause: detail | (extra << 16) }
             }
             kind if kind == SlotKind::GroupThrottle as u8 => {
-                SlotEvent::GroupThrottle { group: first, parent: second, cpu, starts: flag }
+                SlotEvent::GroupThrottle { group: first, above: second, cpu, starts: flag }
             }
             _ => SlotEvent::Overflow,
         }
@@ -211,8 +215,8 @@ mod tests {
             SlotEvent::Waking(RawWaking { task, current: other, cpu: 4095, on_cpu: true, context }),
             SlotEvent::Enqueue { task, cpu: 4095 },
             SlotEvent::Migrate { task, to: 7 },
-            SlotEvent::TaskThrottled { task, group: 99 },
-            SlotEvent::GroupThrottle { group: KEY_MASK, parent: 1, cpu: 3, starts: true },
+            SlotEvent::TaskThrottled { task, group: 99, cause: u32::MAX.into() },
+            SlotEvent::GroupThrottle { group: KEY_MASK, above: 1, cpu: 3, starts: true },
             SlotEvent::Overflow,
         ] {
             let slot = Slot::new(!LAP_BIT, event);

@@ -15,6 +15,7 @@ pub const TASK_FROZEN: u32 = 0x8000;
 
 pub const PF_EXITING: u32 = 0x4;
 pub const PF_IO_WORKER: u32 = 0x10;
+pub const PF_USER_WORKER: u32 = 0x4000;
 pub const PF_KTHREAD: u32 = 0x20_0000;
 
 /// Why a task is off its CPU.

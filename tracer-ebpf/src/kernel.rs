@@ -8,6 +8,8 @@ use aya_ebpf::helpers::generated::{
 };
 use schedtrace_common::*;
 
+pub const MAX_CGROUP_DEPTH: u32 = 32;
+
 #[unsafe(no_mangle)]
 // SAFETY: it holds only integers. The loader replaces the value.
 pub static SETTINGS: Settings = unsafe { zeroed() };
@@ -104,7 +106,7 @@ impl Typed {
         let offset = setting!(layout.regs_syscall);
         if offset == ABSENT
             || self.read::<u32>(setting!(layout.task_flags))
-                & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)
+                & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER | PF_EXITING)
                 != 0
             || self.bit(setting!(layout.task_compat.byte), setting!(layout.task_compat.mask))
         {
@@ -115,11 +117,21 @@ impl Typed {
         match registers.read::<u32>(offset) {
             number if number < RawSyscall::PAGE_FAULT.0.into() => RawSyscall(number as u16),
             // Of the entries that are no system call, only a fault sleeps for a reason of its own.
-            u32::MAX if state == OffCpu::Sleeping || state.is_uninterruptible() => {
+            u32::MAX
+                if (state == OffCpu::Sleeping || state.is_uninterruptible())
+                    && !self.is_frozen() =>
+            {
                 RawSyscall::PAGE_FAULT
             }
             _ => RawSyscall::UNKNOWN,
         }
+    }
+
+    /// For a task. A freezer stops it wherever an interrupt finds it.
+    #[inline(always)]
+    fn is_frozen(self) -> bool {
+        self.bit(setting!(layout.task_frozen.byte), setting!(layout.task_frozen.mask))
+            || self.read::<u32>(setting!(layout.task_state)) & TASK_FROZEN != 0
     }
 }
 

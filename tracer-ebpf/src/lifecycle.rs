@@ -16,7 +16,7 @@ use schedtrace_common::*;
 
 use crate::cpu::Cpu;
 use crate::kernel::{Address, Object, Typed, now};
-use crate::{stacks, task_record};
+use crate::{stacks, task_record, throttling};
 
 #[map]
 static LIFETIMES: RingBuf = RingBuf::with_byte_size(4096, 0);
@@ -118,6 +118,7 @@ fn snapshot(context: *const u8) -> i32 {
     if task.0.is_null() {
         return 0;
     }
+    task_record::note_namespace_level();
     let write = |data: *const u8, size: u32| {
         // SAFETY: the verifier checks the output and the size.
         unsafe { bpf_seq_write(output.0.cast_mut().cast(), data.cast(), size) };
@@ -133,6 +134,9 @@ fn snapshot(context: *const u8) -> i32 {
     let (time, switches) = dated_switch_count(task);
     task_record::fill(record, RecordKind::FOUND, Address(address), time);
     record.switches = switches;
+    if record.has(TaskRecord::THROTTLED) {
+        record.limited_group = throttling::exhausted_group(Address(address));
+    }
     let state = OffCpu::decode(record.state, || false, || 0);
     let blocked = !state.is_runnable() && !state.has_exited() && !record.has(TaskRecord::ON_CPU);
     if blocked {

@@ -8,7 +8,7 @@ use schedtrace_common::*;
 
 use crate::cpu::Cpu;
 use crate::kernel::{Address, Object, Typed, now};
-use crate::{interrupts, lifecycle, stacks};
+use crate::{interrupts, lifecycle, stacks, throttling};
 
 #[map]
 static MUTED: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
@@ -76,7 +76,9 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     } else if prev_state.has_exited() {
         lifecycle::exited(cpu.address_of(prev), time);
     } else if switch.prev != TaskKey::IDLE && prev.is_throttled() {
-        cpu.push(time, SlotEvent::TaskThrottled { task: switch.prev, group: prev.sched_group() });
+        let (group, cause) =
+            (prev.sched_group(), throttling::exhausted_group(cpu.address_of(prev)));
+        cpu.push(time, SlotEvent::TaskThrottled { task: switch.prev, group, cause });
     }
     0
 }

@@ -2,11 +2,10 @@
 
 use schedtrace_common::*;
 
-use crate::kernel::{Address, Object};
+use crate::cpu::Cpu;
+use crate::kernel::{Address, MAX_CGROUP_DEPTH, Object};
+use crate::throttling;
 
-const MAX_PID_NAMESPACE_LEVEL: u32 = 32;
-const MAX_CGROUP_DEPTH: u32 = 32;
-const NO_QUOTA: u64 = u64::MAX;
 const NICE_0_PRIORITY: i32 = 120;
 
 /// How much of a `TaskRecord` is filled and sent.
@@ -52,7 +51,7 @@ pub fn fill(record: &mut TaskRecord, kind: RecordKind, task: Address, time: u64)
         cgroup(css_set, setting!(cpu_hierarchy.offset), setting!(cpu_hierarchy.through_controller))
             .cgroup_id();
     record.sched_group = task.sched_group();
-    record.limited_group = if record.has(TaskRecord::THROTTLED) { limited_group(task) } else { 0 };
+    record.limited_group = throttling::group_with_quota(task);
 
     record.voluntary_switches = task.read(setting!(layout.task_nvcsw));
     record.involuntary_switches = task.read(setting!(layout.task_nivcsw));
@@ -86,23 +85,27 @@ fn process_key(task: Address) -> ProcessKey {
     }
 }
 
+/// The recorder cannot find out how deep its pid namespace is, so the task iterator notes that
+/// before any other program is attached.
+#[inline(always)]
+pub fn note_namespace_level() {
+    if setting!(pid_namespace) != 0
+        && let Some(first) = Cpu::numbered(0)
+    {
+        let pid = Address::current_task().follow(setting!(layout.task_thread_pid));
+        first.state.pid_level = pid.read::<u32>(setting!(layout.pid_level)).into();
+    }
+}
+
 #[inline(always)]
 fn namespaced_id(task: Address) -> u32 {
     let pid = task.follow(setting!(layout.task_thread_pid));
-    let deepest: u32 = pid.read(setting!(layout.pid_level));
-    let mut number = Address(pid.0.wrapping_add(setting!(layout.pid_numbers).into()));
-    // The verifier needs a constant bound.
-    for level in 1..=MAX_PID_NAMESPACE_LEVEL {
-        if level > core::hint::black_box(deepest) {
-            break;
-        }
-        number.0 = number.0.wrapping_add(setting!(layout.upid_size).into());
-        let namespace = number.follow(setting!(layout.upid_ns));
-        if namespace.read::<u32>(setting!(layout.pid_namespace_inum)) == setting!(pid_namespace) {
-            return number.read(0);
-        }
-    }
-    0
+    let level = Cpu::numbered(0).map_or(0, |first| first.state.pid_level as u32);
+    let number = setting!(layout.pid_numbers) + level * setting!(layout.upid_size);
+    let namespace = pid.follow(number + setting!(layout.upid_ns));
+    let is_inside = pid.read::<u32>(setting!(layout.pid_level)) >= level
+        && namespace.read::<u32>(setting!(layout.pid_namespace_inum)) == setting!(pid_namespace);
+    if is_inside { pid.read(number) } else { 0 }
 }
 
 #[inline(always)]
@@ -128,16 +131,4 @@ fn is_in_scope_cgroup(css_set: Address) -> bool {
             ancestor.follow(setting!(layout.cgroup_parent_css)).follow(setting!(layout.css_cgroup));
     }
     false
-}
-
-#[inline(always)]
-fn limited_group(task: Address) -> u64 {
-    let mut group = task.follow(setting!(layout.task_cfs_rq)).follow(setting!(layout.cfs_rq_tg));
-    for _ in 0..MAX_CGROUP_DEPTH {
-        if group.read::<u64>(setting!(layout.task_group_quota)) != NO_QUOTA {
-            break;
-        }
-        group = group.follow(setting!(layout.task_group_parent));
-    }
-    group.task_group_id()
 }

@@ -18,9 +18,6 @@ use crate::counters;
 use crate::timeline::Event;
 use scope::Scope;
 
-const NO_THROTTLING: &str =
-    "This kernel does not let throttling be traced, so it counts as waiting for a CPU.";
-
 #[derive(Clone, Default)]
 pub struct Options {
     pub scope: Scope,
@@ -36,7 +33,7 @@ impl Options {
     /// Whether most recordings on this machine have that notice, and the user asked for nothing
     /// that it denies.
     pub fn is_routine(&self, notice: &str) -> bool {
-        notice == NO_THROTTLING || self.counters.is_routine(notice)
+        self.counters.is_routine(notice)
     }
 }
 

@@ -6,6 +6,7 @@ mod batches;
 mod bursts;
 mod churn;
 mod crew;
+mod exec;
 mod ping_pong;
 mod server;
 mod sleeper;
@@ -42,6 +43,8 @@ enum Workload {
     Sleeper(sleeper::Options),
     /// Computes for milliseconds and sleeps in turn
     Bursts(bursts::Options),
+    /// Calls exec from a second thread, and prints nothing
+    Exec(exec::Options),
 }
 
 fn main() -> Result<()> {
@@ -55,6 +58,7 @@ fn main() -> Result<()> {
         Workload::Yielders(options) => options.spawn(&mut crew),
         Workload::Sleeper(options) => options.spawn(&mut crew),
         Workload::Bursts(options) => options.spawn(&mut crew),
+        Workload::Exec(options) => options.spawn(&mut crew),
     }?;
     crew.finish()
 }

@@ -93,6 +93,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
 
         let errands = std::mem::take(&mut self.normaliser.errands);
         self.probes.mute(&errands.mutes);
+        self.probes.watch_run_queues_if(errands.saw_quota);
         self.namer.ask(errands.names);
         self.namer.ready().for_each(|definition| self.normaliser.sink.emit(definition));
         errands.ended.into_iter().for_each(|owner| self.sampler.forget(owner));
@@ -120,7 +121,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         std::thread::sleep(margin);
         probes.collect(&mut merge);
 
-        let mut notices = [std::mem::take(&mut probes.notices), sampled.notices].concat();
+        let mut notices = [probes.take_notices(), sampled.notices].concat();
         let mut deadline = Instant::now() + PATIENCE;
         let mut reached = merge.released();
         while !merge.release(&mut probes.rings, end, &mut normaliser) {

@@ -33,12 +33,14 @@ pub struct Probes {
     pub(super) clock: KernelClock,
     pub(super) cpu_mount: Option<Mount>,
     pub(super) rings: Vec<CpuRing>,
-    pub(super) notices: Vec<String>,
+    notices: Vec<String>,
     programs: Programs,
     shared_rings: Vec<RingBuf<MapData>>,
     muted: Mapping,
     logger: EbpfLogger<&'static dyn log::Log>,
     task_record_bytes: usize,
+    /// Throttling cannot be probed, and no quota has called for watching run queues yet.
+    awaits_quota: bool,
 }
 
 impl Probes {
@@ -66,13 +68,12 @@ impl Probes {
         programs.attach(&types, &settings, options.enqueue).map_err(explain_refusal)?;
 
         let mut notices = Vec::new();
-        let throttling = programs
+        let watches_run_queues = programs
             .attach_throttling(&settings)
             .inspect_err(|error| log::debug!("{error:#}"))
-            .is_ok();
+            .is_err();
         let syscalls = settings.layout.regs_syscall != ABSENT;
         for (is_seen, notice) in [
-            (throttling, crate::capture::NO_THROTTLING),
             (syscalls, "This kernel does not tell which system call a thread waits in."),
             (
                 can_name_kernel_code,
@@ -87,7 +88,7 @@ impl Probes {
             enqueue: options.enqueue,
             syscalls,
             blocked_functions: can_name_kernel_code,
-            throttling,
+            throttling: true,
             stacks: options.stacks,
             ..Visibility::default()
         };
@@ -108,7 +109,8 @@ impl Probes {
             ),
             muted: Mapping::new(ebpf.map("MUTED"))?,
             logger: EbpfLogger::init(ebpf)?,
-            host: host(&options, &settings, sizes, sees)?,
+            host: host(&options, &settings, sizes, sees, watches_run_queues)?,
+            awaits_quota: watches_run_queues,
             task_record_bytes: TaskRecord::FIXED_BYTES + settings.affinity_bytes as usize,
             clock: KernelClock::detect(),
             options,
@@ -121,11 +123,13 @@ impl Probes {
 
     /// Moves all that does not travel in a CPU's ring into the merge.
     pub(super) fn collect(&mut self, merge: &mut Merge<Note>) {
+        let mut saw_quota = false;
         for ring in &mut self.shared_rings {
             while let Some(bytes) = ring.next() {
-                add_record(merge, self.clock, &bytes);
+                saw_quota |= add_record(merge, self.clock, &bytes);
             }
         }
+        self.watch_run_queues_if(saw_quota);
         for (cpu, ring) in (0..).map(Cpu).zip(&self.rings) {
             for (since, cpu) in
                 [(ring.take_tasks_lost_since(), None), (ring.take_hotplug_since(), Some(cpu))]
@@ -147,13 +151,27 @@ impl Probes {
             } else {
                 self.task_record_bytes
             };
-            add_record(
-                merge,
-                self.clock,
-                rest.split_off(..size).context("the list of tasks is cut short")?,
-            );
+            let record = rest.split_off(..size).context("the list of tasks is cut short")?;
+            let saw_quota = add_record(merge, self.clock, record);
+            self.watch_run_queues_if(saw_quota);
         }
         Ok(())
+    }
+
+    pub(super) fn watch_run_queues_if(&mut self, saw_quota: bool) {
+        if saw_quota && std::mem::take(&mut self.awaits_quota) {
+            self.notices.push(match self.programs.watch_run_queues() {
+                Ok(()) => "This kernel does not let throttling be probed, so each throttle can seem up to a tick too long.".into(),
+                Err(error) => format!("Throttled time cannot be told from waiting for a CPU: {}.", explain_refusal(error)),
+            });
+        }
+    }
+
+    pub(super) fn take_notices(&mut self) -> Vec<String> {
+        if self.rings.iter().any(|ring| ring.queues_unwatched() > 0) {
+            self.notices.push("Too many cgroups shared a CPU to watch them all, so some throttling counts as waiting for a CPU.".into());
+        }
+        std::mem::take(&mut self.notices)
     }
 
     pub(super) fn mute(&self, tokens: &[(TaskKey, u64)]) {
@@ -199,13 +217,17 @@ fn padded<T: Pod>(bytes: &[u8]) -> T {
     value
 }
 
-fn add_record(merge: &mut Merge<Note>, clock: KernelClock, bytes: &[u8]) {
+/// Returns whether it tells of a task under a CPU quota.
+fn add_record(merge: &mut Merge<Note>, clock: KernelClock, bytes: &[u8]) -> bool {
     if padded::<RecordKind>(bytes).is_stack() {
         let record: Box<StackRecord> = padded::<StackRecord>(bytes).into();
         merge.add(clock.convert(record.time), Note::Stack(record));
+        false
     } else {
         let record: Box<TaskRecord> = padded::<TaskRecord>(bytes).into();
+        let has_quota = record.limited_group != 0;
         merge.add(clock.convert(record.time), Note::Task(record));
+        has_quota
     }
 }
 
@@ -215,7 +237,13 @@ pub(super) fn online_cpus() -> Result<Vec<Cpu>> {
     Ok(cpus.into_iter().map(|cpu| Cpu(cpu as u16)).collect())
 }
 
-fn host(options: &Options, settings: &Settings, sizes: Sizes, sees: Visibility) -> Result<Host> {
+fn host(
+    options: &Options,
+    settings: &Settings,
+    sizes: Sizes,
+    sees: Visibility,
+    watches_run_queues: bool,
+) -> Result<Host> {
     let system = rustix::system::uname();
     Ok(Host {
         info: TraceInfo {
@@ -234,6 +262,7 @@ fn host(options: &Options, settings: &Settings, sizes: Sizes, sees: Visibility) 
         own_pid: Pid(std::process::id()),
         surveys_all_tasks: settings.pid_namespace == 0,
         throttles_tasks: settings.layout.task_throttled != ABSENT,
+        watches_run_queues,
         has_run_delay: settings.layout.task_run_delay != ABSENT,
         irq_name,
     })

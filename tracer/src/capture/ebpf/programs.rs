@@ -4,7 +4,7 @@
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use aya::programs::{BtfTracePoint, FEntry, Iter, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use schedtrace_common::{ABSENT, BUCKETS, Settings};
@@ -54,6 +54,7 @@ impl Programs {
             .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("CPUS", sizes.cpus)
+            .map_max_entries("WATCHED", sizes.cpus)
             .map_max_entries("SLOTS", sizes.cpus * sizes.slots_per_cpu)
             .map_max_entries("LIFETIMES", sizes.shared_bytes * 2)
             .map_max_entries("CHANGES", sizes.shared_bytes)
@@ -70,6 +71,13 @@ impl Programs {
 
     /// Whatever ends a state is attached before what begins it.
     pub fn attach(&mut self, types: &Types, settings: &Settings, enqueue: bool) -> Result<()> {
+        program::<Iter>(&mut self.ebpf, "snapshot")?
+            .load("task", &self.btf)
+            .with_context(|| refusal("snapshot"))?;
+        if settings.pid_namespace != 0 {
+            // This tells the other programs how deep our namespace is.
+            self.survey()?;
+        }
         if settings.bracket_interrupts != 0 {
             let present = HARD_INTERRUPTS
                 .iter()
@@ -102,10 +110,7 @@ impl Programs {
                 .and_then(|()| program.attach())
                 .with_context(|| refusal(name))?;
         }
-        self.attach_raw("sched_wakeup_new", &["sched_wakeup_new"])?;
-        program::<Iter>(&mut self.ebpf, "snapshot")?
-            .load("task", &self.btf)
-            .with_context(|| refusal("snapshot"))
+        self.attach_raw("sched_wakeup_new", &["sched_wakeup_new"])
     }
 
     fn attach_raw(&mut self, name: &str, tracepoints: &[impl AsRef<str>]) -> Result<()> {
@@ -123,6 +128,9 @@ impl Programs {
             // This kernel has no quotas, so seeing none is the truth.
             return Ok(());
         }
+        // With this off, a probe can attach and never run.
+        let ftrace = std::fs::read("/proc/sys/kernel/ftrace_enabled").unwrap_or_default();
+        ensure!(ftrace != b"0\n", "ftrace is switched off");
         for name in ["tg_unthrottle_up", "tg_throttle_down"] {
             let program: &mut FEntry = program(&mut self.ebpf, name)?;
             program
@@ -131,6 +139,13 @@ impl Programs {
                 .with_context(|| refusal(name))?;
         }
         Ok(())
+    }
+
+    /// Stands in for `attach_throttling`, at a cost to every switch and wakeup.
+    pub fn watch_run_queues(&mut self) -> Result<()> {
+        self.attach_raw("watch_charge", &["sched_stat_runtime"])?;
+        self.attach_raw("watch_switch", &["sched_switch"])?;
+        self.attach_raw("watch_wakeup", &["sched_wakeup", "sched_wakeup_new"])
     }
 
     /// The records of all tasks in our pid namespace, one after the other.

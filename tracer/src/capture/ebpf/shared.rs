@@ -90,6 +90,10 @@ impl CpuRing {
         member!(self, stacks_skipped).load(Relaxed)
     }
 
+    pub fn queues_unwatched(&self) -> u64 {
+        member!(self, queues_unwatched).load(Relaxed)
+    }
+
     pub fn take_tasks_lost_since(&self) -> Option<u64> {
         take_time(&member!(self, tasks_lost_since))
     }

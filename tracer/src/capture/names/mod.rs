@@ -88,6 +88,7 @@ impl Namer {
 struct Worker {
     cpu_mount: Option<Mount>,
     directories: FxHashMap<u64, PathBuf>,
+    quotas: FxHashMap<u64, Quota>,
     walked_for_batch: bool,
     kernel_symbols: Option<KernelSymbols>,
 }
@@ -115,6 +116,8 @@ impl Worker {
         // A cgroup that has gone keeps what was said of it.
         let directory = self.directories.get(&id).filter(|directory| directory.exists())?;
         let path = mount.path_of(directory).as_os_str().as_bytes().into();
-        Some(CgroupInfo { id: cgroup_id(id), path, quota: mount.quota(directory) })
+        // A quota that has been lifted still explains the throttling before that.
+        self.quotas.extend(mount.quota(directory).map(|quota| (id, quota)));
+        Some(CgroupInfo { id: cgroup_id(id), path, quota: self.quotas.get(&id).copied() })
     }
 }

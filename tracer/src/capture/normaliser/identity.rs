@@ -67,12 +67,17 @@ impl<S: EventSink> Normaliser<S> {
             (kept.tid, kept.pid, kept.cgroup, kept.sched_group) =
                 (old.tid, old.pid, old.cgroup, old.sched_group);
             kept.facts = old.facts;
-        } else if old.sched_group != record.sched_group {
-            self.quotas.leave(record.task, old.sched_group);
-            self.quotas.join(record.task, record.sched_group);
+        } else if record.tid == 0 {
+            // Reaping clears the ids that a namespace gives.
+            (task.detail.record.tid, task.detail.record.pid) = (old.tid, old.pid);
         }
         task.role = Role::of(record);
         task.detail.resync = self.gaps.resyncs;
+        if old.sched_group != task.detail.record.sched_group {
+            self.quotas.leave(record.task, old.sched_group);
+            self.quotas.join(record.task, record.sched_group);
+            self.review_throttle(ts, record.task);
+        }
 
         let name = name_of(&record.name);
         if let Some(process) = self.processes.get_mut(&record.process) {

@@ -53,6 +53,8 @@ pub struct Errands {
     pub ended: Vec<Owner>,
     /// Some threads in scope are in an unknown state.
     pub survey: bool,
+    /// A quota has throttled a thread in scope.
+    pub saw_quota: bool,
 }
 
 /// What is known of the kernel and of the recorder itself.
@@ -65,6 +67,8 @@ pub struct Host {
     pub surveys_all_tasks: bool,
     /// The kernel throttles each task as it returns to user space, and not a run queue as a whole.
     pub throttles_tasks: bool,
+    /// Throttling is found by looking at run queues, and only once a quota has been seen.
+    pub watches_run_queues: bool,
     pub has_run_delay: bool,
     pub irq_name: fn(IrqLine) -> Option<Box<str>>,
 }
@@ -178,9 +182,11 @@ impl<S: EventSink> Consumer<Note> for Normaliser<S> {
             SlotEvent::Waking(waking) => self.waking(ts, cpu, waking),
             SlotEvent::Enqueue { task, cpu } => self.enqueue(ts, task, Cpu(cpu)),
             SlotEvent::Migrate { task, to } => self.migrate(ts, task, Cpu(to)),
-            SlotEvent::TaskThrottled { task, group } => self.task_throttled(ts, task, group, group),
-            SlotEvent::GroupThrottle { group, parent, cpu, starts } => {
-                self.group_throttle(ts, group, parent, Cpu(cpu), starts);
+            SlotEvent::TaskThrottled { task, group, cause } => {
+                self.task_throttled(ts, task, group, cause)
+            }
+            SlotEvent::GroupThrottle { group, above, cpu, starts } => {
+                self.group_throttle(ts, group, above, Cpu(cpu), starts);
             }
         }
     }

@@ -73,6 +73,7 @@ impl Kernel {
             own_pid: Pid(999),
             surveys_all_tasks: true,
             throttles_tasks: false,
+            watches_run_queues: false,
             has_run_delay: true,
             irq_name: |_| Some("disk".into()),
         };
@@ -344,11 +345,35 @@ fn a_scoped_trace_shows_outsiders_only_where_they_delay_a_target() {
 #[test]
 fn throttling_reaches_queued_threads_and_names_the_limited_ancestor() {
     let mut kernel = Kernel::new(&[], &[record(RecordKind::FOUND, 1)]);
-    let change = |group, parent, starts| SlotEvent::GroupThrottle { group, parent, cpu: 0, starts };
+    let change = |group, above, starts| SlotEvent::GroupThrottle { group, above, cpu: 0, starts };
     kernel.at(10).slot(0, change(6, 1, true)).slot(0, change(7, 6, true));
     kernel.at(30).slot(1, change(7, 6, false)).slot(1, change(6, 1, false));
     kernel.at(35).switch(0, IDLE, OffCpu::Runnable, 1).at(40);
     assert_eq!(kernel.timeline(1), "R 0-10, R*6 10-30, R 30-35, Running 35-40");
+}
+
+/// Under two quotas, the wait goes to the one that still holds, whichever lets go first.
+#[test]
+fn nested_quotas_hand_over() {
+    let change = |group, above, starts| SlotEvent::GroupThrottle { group, above, cpu: 0, starts };
+    let mut kernel = Kernel::new(&[], &[record(RecordKind::FOUND, 1)]);
+    let outer =
+        |kernel: &mut Kernel| _ = kernel.slot(0, change(6, 1, true)).slot(0, change(7, 6, true));
+    outer(kernel.slot(0, change(7, 6, true)));
+    kernel.at(10).slot(0, change(7, 6, false)).slot(0, change(6, 1, false));
+    outer(kernel.at(20));
+    kernel.at(30).slot(0, change(7, 6, false)).at(40);
+    assert_eq!(kernel.timeline(1), "R*7 0-10, R*7 10-30, R*6 30-40");
+}
+
+/// A thread that slept as its group was found throttled is throttled once it wakes.
+#[test]
+fn a_throttle_found_at_the_start_holds_sleepers_too() {
+    let facts = TaskRecord::LEADER | TaskRecord::THROTTLED;
+    let mut kernel =
+        Kernel::new(&[], &[TaskRecord { facts, limited_group: 6, ..asleep(1) }, running(2, 1)]);
+    kernel.at(10).wake(2, 1).at(20);
+    assert_eq!(kernel.timeline(1), "S 0-10, R*6 10-20");
 }
 
 #[test]

@@ -16,6 +16,9 @@ const QUOTA_LIFE: Nanos = Nanos::from_millis(1000);
 pub struct Quotas {
     members: FxHashMap<u64, FxHashSet<TaskKey>>,
     holds: FxHashMap<(u64, Cpu), Hold>,
+    /// Groups that one quota has let go and another still holds. The kernel releases a subtree from
+    /// the bottom up, so whose quota that is shows only once their ancestors have had their turn.
+    still_held: Vec<(u64, Cpu)>,
     read_at: FxHashMap<u64, Timestamp>,
 }
 
@@ -23,7 +26,7 @@ pub struct Quotas {
 enum Hold {
     /// `depth` quotas hold the group back: its own and its ancestors'.
     Seen { depth: u32, parent: u64 },
-    /// It began before we looked.
+    /// Its start was not probed.
     Found { cause: u64 },
 }
 
@@ -50,6 +53,7 @@ impl Quotas {
 
     pub fn forget_holds(&mut self) {
         self.holds.clear();
+        self.still_held.clear();
     }
 
     /// The nearest group, from `group` up, whose own quota is used up.
@@ -72,22 +76,39 @@ impl<S: EventSink> Normaliser<S> {
         &mut self,
         ts: Timestamp,
         group: u64,
-        parent: u64,
+        above: u64,
         cpu: Cpu,
         starts: bool,
     ) {
-        let before = match self.quotas.holds.remove(&(group, cpu)) {
+        let quotas = &mut self.quotas;
+        let before = match quotas.holds.remove(&(group, cpu)) {
             Some(Hold::Seen { depth, .. }) => depth,
             _ => 0,
         };
         let depth = if starts { before + 1 } else { before.saturating_sub(1) };
         if depth > 0 {
-            self.quotas.holds.insert((group, cpu), Hold::Seen { depth, parent });
+            let hold = if self.host.watches_run_queues {
+                Hold::Found { cause: if above != 0 { above } else { group } }
+            } else {
+                Hold::Seen { depth, parent: above }
+            };
+            quotas.holds.insert((group, cpu), hold);
         }
+        self.review_group(ts, group, cpu);
+        if !starts {
+            let mut still_held = std::mem::take(&mut self.quotas.still_held);
+            for (group, _) in still_held.iter().filter(|held| held.1 == cpu) {
+                self.review_group(ts, *group, cpu);
+            }
+            still_held.retain(|held| *held != (group, cpu));
+            still_held.extend((depth > 0).then_some((group, cpu)));
+            self.quotas.still_held = still_held;
+        }
+    }
+
+    fn review_group(&mut self, ts: Timestamp, group: u64, cpu: Cpu) {
         let is_queued_there = |key: &&TaskKey| {
-            self.tasks
-                .get(key)
-                .is_some_and(|task| task.in_scope && task.cpu == cpu && task.state.waits_for_cpu())
+            self.tasks.get(key).is_some_and(|task| task.cpu == cpu && task.state.waits_for_cpu())
         };
         let members = self.quotas.members.get(&group).into_iter().flatten();
         for key in members.filter(is_queued_there).copied().collect::<Vec<_>>() {
@@ -95,23 +116,29 @@ impl<S: EventSink> Normaliser<S> {
         }
     }
 
-    /// The kernel says that a quota holds this task back. `limited` is the best guess at whose.
-    pub(super) fn task_throttled(&mut self, ts: Timestamp, key: TaskKey, group: u64, limited: u64) {
-        let Some(task) = self.tasks.get_mut(&key).filter(|task| task.state.waits_for_cpu()) else {
-            return;
-        };
-        if !self.host.info.sees.throttling {
+    /// The kernel says that the quota of `cause` holds this task back, or would if it woke.
+    pub(super) fn task_throttled(&mut self, ts: Timestamp, key: TaskKey, group: u64, cause: u64) {
+        let Some(task) = self.tasks.get_mut(&key) else { return };
+        let (cpu, waits) = (task.cpu, task.state.waits_for_cpu());
+        // An unwatched hold ends only when one of its threads runs.
+        if !waits && self.host.watches_run_queues {
             return;
         }
+        self.errands.saw_quota = true;
         // Switching a controller on moves tasks between groups, and no tracepoint tells.
         let known = std::mem::replace(&mut task.detail.record.sched_group, group);
         if known != group {
             self.quotas.leave(key, known);
             self.quotas.join(key, group);
         }
-        let cpu = task.cpu;
-        self.quotas.holds.entry((group, cpu)).or_insert(Hold::Found { cause: limited });
-        self.set_throttle(ts, key, self.quotas.cause(group, cpu));
+        let cause = if cause != 0 { cause } else { group };
+        let hold = self.quotas.holds.entry((group, cpu)).or_insert(Hold::Found { cause });
+        if let Hold::Found { cause: known } = hold {
+            *known = cause;
+        }
+        if waits {
+            self.set_throttle(ts, key, self.quotas.cause(group, cpu));
+        }
     }
 
     /// For a task that has reached a run queue, or whose group's holds have changed.

@@ -1,0 +1,12 @@
+//! Every wait has its true reason. `docs/faults.md` lists the cases.
+
+mod cgroup;
+mod details;
+mod edges;
+mod identity;
+pub mod privileges;
+mod scopes;
+mod stage;
+mod throttling;
+mod wakers;
+mod wakeups;
