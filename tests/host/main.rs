@@ -5,3 +5,4 @@
 mod harness;
 mod query;
 mod record;
+mod stacks;

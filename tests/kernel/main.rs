@@ -8,6 +8,7 @@ mod faults;
 mod harness;
 mod reasons;
 mod record;
+mod stacks;
 mod z_lockdown;
 
 /// Runs before `main`, so that no test can take a real machine's CPUs offline.

@@ -7,6 +7,7 @@ mod loaded;
 mod process;
 mod recording;
 mod report;
+pub mod stacks;
 mod terminal;
 mod truth;
 

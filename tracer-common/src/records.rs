@@ -112,12 +112,17 @@ impl TaskRecord {
 }
 
 pub const MAX_FRAMES: usize = 64;
+/// How many addresses the kernel names at a time. Their names must fit one page.
+pub const NAMES_PER_CALL: usize = 16;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackRecord {
     pub kind: RecordKind,
-    pub frame_count: u32,
+    pub frame_count: u16,
+    /// For a waker's stack, this and the next are those of the wakeup's `WakeContext`.
+    pub wake_flags: u8,
+    pub softirq_vector: u8,
     pub time: u64,
     /// The task that waits.
     pub task: TaskKey,

@@ -1,9 +1,11 @@
 //! Stacks of long waits. They are taken at the wakeup, when the wait's length is known, and within
 //! a budget, since most waits of a real server are long.
 
+use core::ptr::read_volatile;
+
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_F_USER_STACK, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::generated::{bpf_get_stack, bpf_get_task_stack};
+use aya_ebpf::helpers::generated::{bpf_get_stack, bpf_get_task_stack, bpf_seq_printf};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use aya_ebpf::programs::BtfTracePointContext;
@@ -46,6 +48,9 @@ static USER_STACKS: Array<StackRecord> = Array::with_max_entries(1, 0);
 /// Room for the iterator, which has one reader.
 #[map]
 static FOUND_STACK: Array<StackRecord> = Array::with_max_entries(1, 0);
+/// What the recorder wants named, up to the first zero.
+#[map]
+static ADDRESSES: Array<[u64; NAMES_PER_CALL]> = Array::with_max_entries(1, 0);
 
 #[inline(always)]
 fn entry<T>(map: &Array<T>, index: u32) -> Option<&'static mut T> {
@@ -76,13 +81,14 @@ fn fill(
     take: impl FnOnce(*mut u8) -> i64,
 ) {
     (record.kind, record.task, record.owner, record.time) = header;
-    record.frame_count = take(record.frames.as_mut_ptr().cast()).max(0) as u32 / 8;
+    record.frame_count = take(record.frames.as_mut_ptr().cast()).max(0) as u16 / 8;
 }
 
 #[inline(always)]
 fn send(
     cpu: &mut Cpu,
     header: (RecordKind, TaskKey, TaskKey, u64),
+    context: WakeContext,
     take: impl FnOnce(*mut u8) -> i64,
 ) {
     let Some(mut reserved) = STACKS.reserve::<StackRecord>(0) else {
@@ -90,7 +96,9 @@ fn send(
         return;
     };
     // SAFETY: any bit pattern is a valid record.
-    fill(unsafe { reserved.assume_init_mut() }, header, take);
+    let record = unsafe { reserved.assume_init_mut() };
+    (record.wake_flags, record.softirq_vector) = (context.flags, context.softirq_vector);
+    fill(record, header, take);
     reserved.submit(BPF_RB_NO_WAKEUP.into());
 }
 
@@ -130,7 +138,17 @@ pub fn note_sleep(
     {
         let header = (RecordKind::USER_STACK, key, key, time);
         fill(record, header, |frames| current_stack(context, BPF_F_USER_STACK, frames));
+        if !holds(record, key, time) {
+            // Another CPU wrote to the bucket meanwhile, so the frames may be of both tasks.
+            record.time = 0;
+        }
     }
+}
+
+#[inline(always)]
+fn holds(record: &StackRecord, key: TaskKey, since: u64) -> bool {
+    // SAFETY: both reads go through a reference.
+    unsafe { read_volatile(&record.task) == key && read_volatile(&record.time) == since }
 }
 
 #[inline(always)]
@@ -160,31 +178,41 @@ pub fn note_wake(
         cpu.state.stacks_skipped += 1;
         return;
     }
-    send(cpu, (RecordKind::KERNEL_STACK, key, key, time), |frames| blocked_stack(task, frames));
+    let (waker, from) = (waking.current, waking.context);
+    send(cpu, (RecordKind::KERNEL_STACK, key, key, time), from, |frames| {
+        blocked_stack(task, frames)
+    });
     if setting!(stacks) == 0 {
         return;
     }
-    match user_stack(key, since) {
-        Some(kept) => send(cpu, (RecordKind::USER_STACK, key, key, time), |frames| {
-            Address(kept.frames.as_ptr() as u64).copy_to(0, frames, FRAME_BYTES);
-            i64::from(kept.frame_count) * 8
-        }),
-        None => cpu.state.stacks_skipped += 1,
+    if task.read::<u32>(setting!(layout.task_flags)) & PF_KTHREAD == 0 {
+        send_user_stack(cpu, key, since, time);
     }
-    // The recorder drops a bystander's user stack.
-    let waker = waking.current;
-    send(cpu, (RecordKind::WAKER_KERNEL_STACK, key, waker, time), |frames| {
+    send(cpu, (RecordKind::WAKER_KERNEL_STACK, key, waker, time), from, |frames| {
         current_stack(context, 0, frames)
     });
-    send(cpu, (RecordKind::WAKER_USER_STACK, key, waker, time), |frames| {
-        current_stack(context, BPF_F_USER_STACK, frames)
-    });
+    // These surely mean a bystander. The recorder tells the other cases.
+    if from.flags & (WakeContext::COUNT_HIGH | WakeContext::TIMER) == 0 {
+        send(cpu, (RecordKind::WAKER_USER_STACK, key, waker, time), from, |frames| {
+            current_stack(context, BPF_F_USER_STACK, frames)
+        });
+    }
 }
 
-/// The user stack of the sleep that began at `since`, if it was taken and is still there.
+/// Sends the user stack of the sleep that began at `since`, if it was taken and is still there.
 #[inline(always)]
-fn user_stack(key: TaskKey, since: u64) -> Option<&'static mut StackRecord> {
-    entry(&USER_STACKS, key.bucket()).filter(|kept| kept.task == key && kept.time == since)
+fn send_user_stack(cpu: &mut Cpu, key: TaskKey, since: u64, time: u64) {
+    let mut is_whole = false;
+    if let Some(kept) = entry(&USER_STACKS, key.bucket()).filter(|kept| holds(kept, key, since)) {
+        is_whole = true;
+        send(cpu, (RecordKind::USER_STACK, key, key, time), WakeContext::default(), |frames| {
+            Address(kept.frames.as_ptr() as u64).copy_to(0, frames, FRAME_BYTES);
+            let bytes = i64::from(kept.frame_count) * 8;
+            is_whole = holds(kept, key, since);
+            if is_whole { bytes } else { 0 }
+        });
+    }
+    cpu.state.stacks_skipped += u64::from(!is_whole);
 }
 
 /// The kernel stack of a wait that a snapshot finds under way.
@@ -201,4 +229,20 @@ pub fn of_found_task(
     let record = entry(&FOUND_STACK, 0)?;
     fill(record, (RecordKind::KERNEL_STACK, key, key, time), |frames| blocked_stack(task, frames));
     Some(record)
+}
+
+/// Prints a line for each of `ADDRESSES`, as in a kernel backtrace. The context is a
+/// `bpf_iter__bpf_map`, chosen because maps are few. Only its closing call, with no map, prints.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/bpf_map")]
+fn name_addresses(context: *const u8) -> i32 {
+    let (output, map) = (Typed(context).follow(0).follow(0), Typed(context).follow(8));
+    let Some(addresses) = ADDRESSES.get(0).filter(|_| map.0.is_null()) else { return 0 };
+    let format = core::hint::black_box(u64::from_ne_bytes(*b"%pB\n\0\0\0\0"));
+    for address in addresses.iter().take_while(|address| **address != 0) {
+        let (format, address) = (&raw const format, core::ptr::from_ref(address));
+        // SAFETY: the verifier checks the output and both sizes.
+        unsafe { bpf_seq_printf(output.0.cast_mut().cast(), format.cast(), 5, address.cast(), 8) };
+    }
+    0
 }

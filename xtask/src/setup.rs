@@ -23,6 +23,7 @@ const NODE_PACKAGES: [&str; 3] =
     ["@biomejs/biome@2.6.12", "@types/node@20.19.43", "typescript@7.1.2"];
 
 pub fn everything() -> Result<()> {
+    program("g++", "g++")?;
     bpf_linker()?;
     rust_src()?;
     trace_processor()?;

@@ -144,7 +144,7 @@ pub struct CounterInfo {
 pub struct Stack {
     pub id: StackId,
     /// Innermost first. A waiting thread's kernel stack omits the scheduler's own frames, so its
-    /// first frame is the blocked function.
+    /// first frame is the blocked function. An empty frame stands for callers that are hidden.
     pub frames: Vec<Frame>,
     /// Outer frames are missing, for want of frame pointers or of room.
     pub cut_short: bool,
@@ -220,4 +220,13 @@ pub struct End {
 impl End {
     /// The stat for events that were lost outside any gap.
     pub const EVENTS_MISSED: &str = "events_missed";
+    /// Stacks that the kernel's side left out, for want of budget or room.
+    pub const STACKS_SKIPPED: &str = "stacks_skipped";
+    /// Stacks that came too late, or whose process's mappings were unknown.
+    pub const STACKS_DROPPED: &str = "stacks_dropped";
+    pub const STACKS_OVER_LIMIT: &str = "stacks_over_limit";
+    /// Distinct stacks that still had no names when the stop could wait no longer.
+    pub const STACKS_UNNAMED: &str = "stacks_unnamed";
+    /// Distinct stacks with a frame in a file that could not be read.
+    pub const STACKS_UNREADABLE: &str = "stacks_with_unreadable_files";
 }

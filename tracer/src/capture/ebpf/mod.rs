@@ -15,7 +15,7 @@ use anyhow::Result;
 pub use probes::Probes;
 
 use super::merge::Merge;
-use super::names::Namer;
+use super::names::{Mappings, Namer, StackNamer};
 use super::normaliser::{Normaliser, Note, Surveyed};
 use super::{Capture, EventSink};
 use crate::clock;
@@ -36,6 +36,7 @@ pub struct EbpfCapture<S> {
     normaliser: Normaliser<S>,
     sampler: Sampler,
     namer: Namer,
+    stack_namer: StackNamer,
 }
 
 impl<S: EventSink> EbpfCapture<S> {
@@ -44,12 +45,19 @@ impl<S: EventSink> EbpfCapture<S> {
         let mut normaliser = Normaliser::new(probes.host.clone(), probes.options.clone(), sink);
         let namer = Namer::spawn(probes.cpu_mount.clone())?;
         let mut probes = probes;
+        match probes.options.stacks.then(|| Mappings::start(probes.clock)) {
+            Some(Ok(mappings)) => normaliser.follow_mappings(mappings),
+            Some(Err(error)) => probes.notices.push(format!(
+                "There are no user stacks, because the kernel refused a perf event: {error}."
+            )),
+            None => {}
+        }
         normaliser.take_resync_request();
         resync(&mut probes, &mut merge)?;
         // The first survey starts the trace. This one gives the figures that it starts from.
         probes.survey(&mut merge)?;
         let sampler = Sampler::spawn(probes.options.counters.clone())?;
-        Ok(Self { probes, merge, normaliser, sampler, namer })
+        Ok(Self { probes, merge, normaliser, sampler, namer, stack_namer: StackNamer::default() })
     }
 
     fn margin(&self) -> Duration {
@@ -96,6 +104,8 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         self.probes.watch_run_queues_if(errands.saw_quota);
         self.namer.ask(errands.names);
         self.namer.ready().for_each(|definition| self.normaliser.sink.emit(definition));
+        let emit = |definition| self.normaliser.sink.emit(definition);
+        self.stack_namer.ask(errands.stacks, &mut self.probes.programs, emit)?;
         errands.ended.into_iter().for_each(|owner| self.sampler.forget(owner));
         if self.sampler.wants_threads() {
             self.sampler.offer(self.normaliser.take_sampling_targets());
@@ -111,7 +121,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
 
     fn finish(self, reason: String) -> Result<S> {
         let margin = self.margin();
-        let Self { mut probes, mut merge, mut normaliser, sampler, namer } = self;
+        let Self { mut probes, mut merge, mut normaliser, sampler, namer, mut stack_namer } = self;
         let sampled = sampler.stop();
         add_samples(&mut merge, sampled.samples);
         merge.add(clock::now(), Note::Closing);
@@ -144,14 +154,18 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
 
         namer.ask(std::mem::take(&mut normaliser.errands.names));
         namer.finish().for_each(|definition| normaliser.sink.emit(definition));
+        let stacks = std::mem::take(&mut normaliser.errands.stacks);
+        stack_namer.ask(stacks, &mut probes.programs, |it| normaliser.sink.emit(it))?;
+        let stack_stats = stack_namer.finish(|definition| normaliser.sink.emit(definition));
         let own_stats = [
             (End::EVENTS_MISSED, missed),
             ("late_records", merge.late()),
-            ("stacks_skipped", probes.stacks_skipped()),
+            (End::STACKS_SKIPPED, probes.stacks_skipped()),
         ];
         let stats = own_stats
             .into_iter()
             .chain(normaliser.stats())
+            .chain(stack_stats)
             .map(|(name, count)| (name.to_owned(), count));
         let stats = stats.chain(sampled.stats).collect();
         normaliser.sink.emit(Event::End(End { ts: end, reason, stats, notices }.into()));

@@ -5,12 +5,14 @@ use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Context, Result, ensure};
+use aya::maps::Array;
 use aya::programs::{BtfTracePoint, FEntry, Iter, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
-use schedtrace_common::{ABSENT, BUCKETS, Settings};
+use schedtrace_common::{ABSENT, BUCKETS, NAMES_PER_CALL, Settings};
 
 use super::btf::Types;
 use super::sizes::Sizes;
+use crate::capture::names::Backtracer;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
 
@@ -150,15 +152,7 @@ impl Programs {
 
     /// The records of all tasks in our pid namespace, one after the other.
     pub fn survey(&mut self) -> Result<Vec<u8>> {
-        let iterator: &mut Iter = program(&mut self.ebpf, "snapshot")?;
-        let link = iterator.attach()?;
-        let mut bytes = Vec::new();
-        iterator
-            .take_link(link)?
-            .into_file()?
-            .read_to_end(&mut bytes)
-            .context("cannot list the kernel's tasks")?;
-        Ok(bytes)
+        iterate(program(&mut self.ebpf, "snapshot")?).context("cannot list the kernel's tasks")
     }
 
     /// How often the kernel skipped a program because it was already running on that CPU.
@@ -166,6 +160,24 @@ impl Programs {
         let loaded = EVENT_PROGRAMS.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
         loaded.map(recursion_misses).sum()
     }
+}
+
+impl Backtracer for Programs {
+    fn print(&mut self, addresses: [u64; NAMES_PER_CALL]) -> Result<String> {
+        let map = self.ebpf.map_mut("ADDRESSES").context("the eBPF object lacks an array")?;
+        Array::<_, [u64; NAMES_PER_CALL]>::try_from(map)?.set(0, addresses, 0)?;
+        let iterator: &mut Iter = program(&mut self.ebpf, "name_addresses")?;
+        if iterator.fd().is_err() {
+            iterator.load("bpf_map", &self.btf)?;
+        }
+        Ok(String::from_utf8(iterate(iterator)?)?)
+    }
+}
+
+fn iterate(iterator: &mut Iter) -> Result<Vec<u8>> {
+    let (link, mut bytes) = (iterator.attach()?, Vec::new());
+    iterator.take_link(link)?.into_file()?.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn refusal(name: &str) -> String {

@@ -1,90 +1,154 @@
-//! Names for kernel code, from kallsyms. No address leaves this module.
+//! Names for kernel code. No address leaves this module.
+//!
+//! The kernel names each address that we meet, once. Having it list all of its symbols instead
+//! would cost more CPU time than the rest of a short recording.
 
 use std::io::{BufRead, BufReader};
 
-use crate::timeline::{Frame, Name};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use schedtrace_common::{MAX_FRAMES, NAMES_PER_CALL};
 
-const KALLSYMS: &str = "/proc/kallsyms";
+use crate::timeline::{Frame, Name, Stack, StackId};
+
 /// Frames that tracing itself puts on top of a waker's stack.
-const TRACING_PREFIXES: [&str; 5] = ["bpf_", "__bpf_", "__traceiter_", "trace_", "__probestub_"];
+const TRACING: [&str; 5] = ["bpf_", "__bpf_", "__traceiter_", "trace_", "__probestub_"];
+const MAX_TRACING_FRAMES: usize = 6;
+/// The outermost frames of an interrupt's own work: for softirqs, on x86 and on arm64.
+const INTERRUPT_ENTRIES: [&str; 11] = [
+    "handle_softirqs",
+    "__do_softirq",
+    "asm_sysvec_",
+    "asm_common_interrupt",
+    "asm_call_",
+    "fred_sysvec_",
+    "common_interrupt",
+    "el1h_64_irq",
+    "el0t_64_irq",
+    "el1_irq",
+    "gic_handle_irq",
+];
 
+/// Has the kernel print a line for each address, such as `ext4_sync.isra.0+0x1f/0x80 [ext4]`.
+pub trait Backtracer {
+    fn print(&mut self, addresses: [u64; NAMES_PER_CALL]) -> Result<String>;
+}
+
+#[derive(Default)]
 pub struct KernelSymbols {
-    text: String,
-    /// In order of address: where each function starts, and where its name is in `text`.
-    functions: Vec<(u64, u32)>,
+    known: FxHashMap<u64, Frame>,
 }
 
 impl KernelSymbols {
-    /// Without CAP_SYSLOG, or under `kptr_restrict`, every address reads as zero.
+    /// Without CAP_SYSLOG, or under `kptr_restrict`, every address reads as zero. We respect that.
     pub fn are_visible() -> bool {
-        let Ok(file) = std::fs::File::open(KALLSYMS) else { return false };
+        let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return false };
         let mut lines = BufReader::with_capacity(256, file).lines().map_while(Result::ok).take(4);
         lines.any(|line| {
             line.split(' ').next().is_some_and(|address| address.bytes().any(|digit| digit != b'0'))
         })
     }
 
-    pub fn load() -> Self {
-        Self::parse(std::fs::read_to_string(KALLSYMS).unwrap_or_default())
+    /// An interrupt's stack ends at its entry, since the rest is a bystander's.
+    pub fn stack(
+        &mut self,
+        kernel: &mut impl Backtracer,
+        id: StackId,
+        addresses: &[u64],
+        is_interrupt: bool,
+    ) -> Stack {
+        self.learn(kernel, addresses);
+        let known = |address| self.known.get(address).cloned().unwrap_or_default();
+        let mut frames: Vec<_> = addresses.iter().map(known).collect();
+        // A program's own frame has no name unless the kernel lists JIT code.
+        let mut top = frames.iter().take(MAX_TRACING_FRAMES);
+        if let Some(own) = top.rposition(|frame| starts_with(frame, &["bpf_trace_run"])) {
+            let more = frames[own..].iter().take_while(|frame| starts_with(frame, &TRACING));
+            frames.drain(..own + more.count());
+        }
+        let mut cut_short = addresses.len() == MAX_FRAMES;
+        if is_interrupt {
+            let entry = frames.iter().position(|frame| starts_with(frame, &INTERRUPT_ENTRIES));
+            frames.truncate(entry.map_or(0, |entry| entry + 1));
+            cut_short = entry.is_none();
+        }
+        Stack { id, frames, cut_short }
     }
 
-    fn parse(text: String) -> Self {
-        let function = |line: &str| {
-            let (address, rest) = line.split_once(' ')?;
-            let name = rest.strip_prefix(['t', 'T', 'w', 'W'])?.strip_prefix(' ')?;
-            let address = u64::from_str_radix(address, 16).ok().filter(|address| *address != 0)?;
-            Some((address, (name.as_ptr().addr() - text.as_ptr().addr()) as u32))
-        };
-        let mut functions: Vec<_> = text.lines().filter_map(function).collect();
-        functions.sort();
-        Self { text, functions }
+    fn learn(&mut self, kernel: &mut impl Backtracer, addresses: &[u64]) {
+        let is_new = |address: &u64| *address != 0 && !self.known.contains_key(address);
+        let new: Vec<_> = addresses.iter().copied().filter(is_new).collect();
+        for chunk in new.chunks(NAMES_PER_CALL) {
+            let padded = std::array::from_fn(|index| chunk.get(index).copied().unwrap_or(0));
+            match kernel.print(padded) {
+                Ok(text) if text.lines().count() == chunk.len() => {
+                    self.known.extend(chunk.iter().copied().zip(text.lines().map(parse)));
+                }
+                Ok(_) => log::debug!("the kernel named only some addresses"),
+                Err(error) => log::debug!("cannot name kernel code: {error:#}"),
+            }
+        }
     }
+}
 
-    fn name(&self, return_address: u64) -> Option<&str> {
-        // A call can be a function's last instruction, so the return address itself may be past it.
-        let index =
-            self.functions.partition_point(|(start, _)| *start < return_address).checked_sub(1)?;
+/// An address outside any function is printed as a bare number.
+fn parse(line: &str) -> Frame {
+    let Some((function, rest)) = line.split_once("+0x") else { return Frame::default() };
+    Frame {
         // The compiler's suffixes, such as `.isra.0`, differ from build to build.
-        self.text[self.functions[index].1 as usize..].split(['.', '\t', '\n']).next()
+        function: function.split('.').next().map(Name::from),
+        module: rest.split(['[', ']']).nth(1).map(Name::from),
+        ..Frame::default()
     }
+}
 
-    pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
-        let names: Vec<_> = addresses.iter().map(|address| self.name(*address)).collect();
-        let is_tracing =
-            |name: &str| TRACING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-        // A program's own frame has no name of its own unless the kernel lists JIT code.
-        let own = names
-            .iter()
-            .take(4)
-            .rposition(|name| name.is_some_and(|name| name.starts_with("bpf_trace_run")));
-        let rest = names[own.unwrap_or(0)..]
-            .iter()
-            .skip_while(|name| own.is_some() && name.is_some_and(is_tracing));
-        rest.map(|name| Frame { function: name.map(Name::from), ..Frame::default() }).collect()
-    }
+fn starts_with(frame: &Frame, prefixes: &[&str]) -> bool {
+    let name = frame.function.as_ref().map_or(&[][..], |name| &name.0);
+    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn functions(symbols: &KernelSymbols, addresses: &[u64]) -> Vec<Option<Name>> {
-        symbols.frames(addresses).into_iter().map(|frame| frame.function).collect()
+    /// Address N is the Nth line.
+    impl Backtracer for &[&str] {
+        fn print(&mut self, addresses: [u64; NAMES_PER_CALL]) -> Result<String> {
+            let asked = addresses.into_iter().take_while(|address| *address != 0);
+            Ok(asked.map(|address| format!("{}\n", self[address as usize - 1])).collect())
+        }
     }
 
-    #[test]
-    fn return_addresses_name_their_callers_without_tracing_frames() {
-        let symbols = KernelSymbols::parse(
-            "0300 t ext4_sync.isra.0\t[ext4]\n0100 T bpf_trace_run1\n0200 T try_to_wake_up\n0280 D jiffies\n".into(),
-        );
-        let names = [Some("try_to_wake_up".into()), Some("ext4_sync".into())];
-        assert_eq!(functions(&symbols, &[0x9000, 0x110, 0x300, 0x310]), names);
-        assert_eq!(functions(&symbols, &[0x290, 0x301]), names);
+    fn name(mut lines: &[&str], is_interrupt: bool) -> (String, bool) {
+        let addresses: Vec<_> = (1..=lines.len() as u64).collect();
+        let stack =
+            KernelSymbols::default().stack(&mut lines, StackId(0), &addresses, is_interrupt);
+        let names = stack.frames.iter().map(|frame| match &frame.function {
+            Some(name) => str::from_utf8(&name.0).unwrap(),
+            None => "?",
+        });
+        (names.collect::<Vec<_>>().join(" "), stack.cut_short)
     }
 
+    /// Tracing's frames, the compiler's suffixes and bare addresses are all left out.
     #[test]
-    fn hidden_addresses_name_nothing() {
-        let symbols = KernelSymbols::parse("0000000000000000 T _stext\n".into());
-        assert_eq!(functions(&symbols, &[0x100]), [None]);
+    fn only_names_are_kept() {
+        let lines = [
+            "0xffffffffc0001234",
+            "bpf_trace_run1+0x1/0x9",
+            "__traceiter_sched_waking+0x1/0x9",
+            "try_to_wake_up+0x1/0x9",
+            "0xffffffffc0005678",
+            "ext4_sync.isra.0+0x1f/0x80 [ext4]",
+        ];
+        assert_eq!(name(&lines, false), ("try_to_wake_up ? ext4_sync".into(), false));
+    }
+
+    /// Nothing past an interrupt's entry is kept, and nothing at all if no entry is found.
+    #[test]
+    fn a_bystanders_frames_are_dropped() {
+        let lines = ["hrtimer_wakeup+0x1/0x9", "asm_sysvec_timer+0x1/0x9", "vfs_read+0x1/0x9"];
+        assert_eq!(name(&lines, true), ("hrtimer_wakeup asm_sysvec_timer".into(), false));
+        assert_eq!(name(&[lines[0], lines[2]], true), (String::new(), true));
     }
 }

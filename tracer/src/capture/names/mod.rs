@@ -1,6 +1,8 @@
-//! Puts names to cgroups and stacks, on a thread of its own, since that reads files.
+//! Puts names to cgroups and stacks. Whatever reads files does so on a thread of its own.
 
 mod kernel_symbols;
+mod stacks;
+mod user;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -9,9 +11,10 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use schedtrace_common::MAX_FRAMES;
 
-pub use kernel_symbols::KernelSymbols;
+pub use kernel_symbols::{Backtracer, KernelSymbols};
+pub use stacks::{StackNamer, StackRequest};
+pub use user::{Mappings, UserStack};
 
 use super::cgroups::Mount;
 use crate::timeline::*;
@@ -20,15 +23,6 @@ use crate::timeline::*;
 pub enum Request {
     /// Asking again brings its quota up to date.
     Cgroup(u64),
-    KernelStack {
-        id: StackId,
-        frames: Box<[u64]>,
-    },
-    UserStack {
-        id: StackId,
-        pid: Pid,
-        frames: Box<[u64]>,
-    },
 }
 
 /// The kernel counts cgroup ids up from 1.
@@ -90,20 +84,12 @@ struct Worker {
     directories: FxHashMap<u64, PathBuf>,
     quotas: FxHashMap<u64, Quota>,
     walked_for_batch: bool,
-    kernel_symbols: Option<KernelSymbols>,
 }
 
 impl Worker {
     fn answer(&mut self, request: Request) -> Option<Event> {
-        let stack = match request {
-            Request::Cgroup(id) => return self.cgroup(id).map(|info| Event::Cgroup(info.into())),
-            Request::KernelStack { id, frames } => {
-                let symbols = self.kernel_symbols.get_or_insert_with(KernelSymbols::load);
-                Stack { id, frames: symbols.frames(&frames), cut_short: frames.len() == MAX_FRAMES }
-            }
-            Request::UserStack { .. } => return None,
-        };
-        Some(Event::Stack(stack.into()))
+        let Request::Cgroup(id) = request;
+        self.cgroup(id).map(|info| Event::Cgroup(info.into()))
     }
 
     fn cgroup(&mut self, id: u64) -> Option<CgroupInfo> {

@@ -50,7 +50,6 @@ impl<S: EventSink> Normaliser<S> {
             parent: record.parent,
             threads: 0,
             followed,
-            address_space: record.time,
         });
         process.threads += 1;
         self.tasks.insert(record.task, Task::new(record));
@@ -80,16 +79,13 @@ impl<S: EventSink> Normaliser<S> {
         }
 
         let name = name_of(&record.name);
-        if let Some(process) = self.processes.get_mut(&record.process) {
-            if record.kind == RecordKind::CHANGED {
-                // It may have called exec.
-                process.address_space = record.time;
-            }
-            if record.has(TaskRecord::LEADER) && process.name != name {
-                process.name = name;
-                if process.upid.is_some() {
-                    self.describe_process(ts, record.process);
-                }
+        if let Some(process) = self.processes.get_mut(&record.process)
+            && record.has(TaskRecord::LEADER)
+            && process.name != name
+        {
+            process.name = name;
+            if process.upid.is_some() {
+                self.describe_process(ts, record.process);
             }
         }
         self.review_membership(ts, record.task);
@@ -197,6 +193,7 @@ impl<S: EventSink> Normaliser<S> {
         }
         let Some(process) = self.processes.get_mut(&record.process) else { return };
         process.threads -= 1;
+        self.stacks.process_ended(ts, process.pid.filter(|_| process.threads == 0));
         if process.threads == 0
             && let Some(process) =
                 self.processes.remove(&record.process).and_then(|process| process.upid)

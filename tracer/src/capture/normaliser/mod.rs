@@ -24,7 +24,7 @@ pub use gaps::{LossCounts, Surveyed};
 use task::{Process, Task};
 
 use super::merge::Consumer;
-use super::names::Request;
+use super::names::{Request, StackRequest};
 use super::{EventSink, Options};
 use crate::counters::Changes;
 use crate::timeline::*;
@@ -47,6 +47,7 @@ pub enum Note {
 #[derive(Default)]
 pub struct Errands {
     pub names: Vec<Request>,
+    pub stacks: Vec<StackRequest>,
     /// Tokens to store in the tasks' buckets.
     pub mutes: Vec<(TaskKey, u64)>,
     /// Threads and processes that have exited.
@@ -108,7 +109,7 @@ pub struct Normaliser<S> {
     next_upid: Upid,
     gaps: gaps::Gaps,
     quotas: throttling::Quotas,
-    stacks: stacks::Interner,
+    stacks: stacks::Stacks,
     interrupts: wakeups::Interrupts,
     declared_syscalls: Vec<bool>,
     named_cgroups: FxHashSet<u64>,
@@ -136,7 +137,7 @@ impl<S: EventSink> Normaliser<S> {
             next_upid: Upid(0),
             gaps: gaps::Gaps::default(),
             quotas: throttling::Quotas::default(),
-            stacks: stacks::Interner::default(),
+            stacks: stacks::Stacks::default(),
             interrupts: wakeups::Interrupts::default(),
             declared_syscalls: Vec::new(),
             named_cgroups: FxHashSet::default(),
@@ -149,12 +150,13 @@ impl<S: EventSink> Normaliser<S> {
         }
     }
 
-    pub fn stats(&self) -> [(&'static str, u64); 5] {
+    pub fn stats(&self) -> [(&'static str, u64); 6] {
         [
             ("unseen_wakeups", self.anomalies.unseen_wakeups),
             ("unseen_switches", self.anomalies.unseen_switches),
             ("switches_to_unnamed_threads", self.anomalies.unnamed_switches),
-            ("stacks_over_limit", self.stacks.over_limit),
+            (End::STACKS_OVER_LIMIT, self.stacks.over_limit),
+            (End::STACKS_DROPPED, self.stacks.dropped),
             (Changes::DROPPED, self.changes.dropped()),
         ]
     }
@@ -196,9 +198,14 @@ impl<S: EventSink> Consumer<Note> for Normaliser<S> {
             Note::Task(record) => self.task_record(ts, &record, late),
             Note::Stack(record) if !late => self.stack(ts, &record),
             // Its wait is over, and it must not pass for a later one's.
-            Note::Stack(_) => {}
+            Note::Stack(_) => self.stacks.dropped += 1,
             Note::Sample(sample) => self.sample(Sample { ts, ..sample }),
-            Note::Loss(cpu) => self.lose(ts, cpu),
+            Note::Loss(cpu) => {
+                if cpu.is_some() {
+                    self.stacks.cpus_changed(ts);
+                }
+                self.lose(ts, cpu);
+            }
             Note::Resync => self.resync(),
             Note::Surveyed(surveyed) => self.surveyed(ts, &surveyed),
             Note::Closing => self.closing = true,

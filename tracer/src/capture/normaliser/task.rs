@@ -59,8 +59,6 @@ pub struct Process {
     pub threads: u32,
     /// It is a target, or descends from one.
     pub followed: bool,
-    /// Tells its present program's addresses from every other's.
-    pub address_space: u64,
 }
 
 pub fn name_of(comm: &[u8; 16]) -> Name {

@@ -29,7 +29,7 @@ pub struct Interrupts {
 
 impl Interrupts {
     /// `None` if the current task is the waker.
-    fn classify(&mut self, context: WakeContext) -> Option<Waker> {
+    pub(super) fn classify(&mut self, context: WakeContext) -> Option<Waker> {
         let has = |flag| context.flags & flag != 0;
         self.counted_high |= has(WakeContext::COUNT_HIGH);
         let vector = Softirq(context.softirq_vector);

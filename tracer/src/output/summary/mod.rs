@@ -4,6 +4,7 @@ mod closing;
 mod columns;
 mod health;
 mod machine;
+mod stacks;
 #[cfg(test)]
 mod tests;
 mod threads;

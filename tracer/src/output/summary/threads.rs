@@ -5,11 +5,7 @@ use super::*;
 use crate::analysis::summary::*;
 use crate::output::escape;
 use crate::output::table::Column;
-use crate::timeline::{Frame, Timestamp};
-
-/// Each takes several lines, so fewer are shown than rows of a table.
-const ROWS_PER_STACK: usize = 3;
-const FRAMES: usize = 12;
+use crate::timeline::Timestamp;
 
 type Thread<'a> = &'a ThreadSummary;
 
@@ -114,38 +110,6 @@ impl<'a> Report<'a> {
             self.page.table(&rows, columns);
         }
     }
-
-    pub(super) fn stacks(&mut self) {
-        // A sample's only frame is in the tables above.
-        if self.summary.sampled {
-            return;
-        }
-        let stacks = |thread: Thread<'a>| thread.top_stacks.iter().map(move |at| (thread, at));
-        let top = self.top;
-        self.top = top.map(|top| top.div_ceil(ROWS_PER_STACK));
-        let weight = |(_, at): &(Thread, &BlockedAt)| (at.state == "D", at.tally.total_ns);
-        let rows =
-            self.section("STACKS, innermost frame first", self.targets().flat_map(stacks), weight);
-        self.top = top;
-        for (thread, at) in rows.into_iter().flatten() {
-            let (who, state) = (thread_label(&thread.name, thread.tid), at.state);
-            let (total, waits) = (duration(at.tally.total_ns), counted(at.tally.count, "wait"));
-            self.page.paragraph("", &format!("{who}: {total} in {waits} ({state})"));
-            for (label, id) in [
-                ("  kernel        ", at.kernel),
-                ("  user          ", at.user),
-                ("  waker kernel  ", at.waker_kernel),
-                ("  waker user    ", at.waker_user),
-            ] {
-                let Some(stack) = id.and_then(|id| self.summary.stacks.get(&id)) else { continue };
-                let room = top.map_or(usize::MAX, |_| FRAMES);
-                let mut frames: Vec<_> = stack.frames.iter().take(room).map(frame).collect();
-                frames.extend((stack.frames.len() > room).then(|| "…".into()));
-                frames.extend(stack.cut_short.then(|| "(cut short)".into()));
-                self.page.paragraph(label, &frames.join(" < "));
-            }
-        }
-    }
 }
 
 fn policy(thread: &ThreadSummary) -> String {
@@ -201,11 +165,4 @@ fn waker(waker: &NamedWaker) -> String {
         NamedWaker::Interrupt => "interrupt".into(),
         NamedWaker::Unknown => "unknown".into(),
     }
-}
-
-fn frame(frame: &Frame) -> String {
-    frame.function.as_ref().map(escape::text).unwrap_or_else(|| {
-        let offset = frame.offset.map(|offset| format!("+{offset:#x}")).unwrap_or_default();
-        or_unknown(frame.module.as_ref(), escape::text) + &offset
-    })
 }
