@@ -2,6 +2,7 @@
 //!
 //! They may use the judges. They never change cgroups, sysctls or CPUs: that is for `kernel`.
 
+mod findings;
 mod harness;
 mod query;
 mod record;

@@ -22,6 +22,14 @@ pub struct Latency {
     pub worst_clipped: bool,
 }
 
+/// The waits of at least `from_ns`, and shorter than the next bucket's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct WaitBucket {
+    pub from_ns: Nanos,
+    pub count: u64,
+    pub total_ns: Nanos,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Wait {
     pub start: Timestamp,
@@ -68,9 +76,39 @@ impl Distribution {
         }
     }
 
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn worst(&self) -> Option<Wait> {
+        (self.count > 0).then_some(self.worst)
+    }
+
+    /// In steps of 1, 3 and 10, from the shortest wait to the longest.
+    pub fn histogram(&self) -> Vec<WaitBucket> {
+        let edges = (3..=10).flat_map(|power| [1, 3].map(|digit| digit * 10u64.pow(power)));
+        let empty = |from| WaitBucket { from_ns: Nanos(from), count: 0, total_ns: Nanos::ZERO };
+        let mut buckets: Vec<_> = [0].into_iter().chain(edges).map(empty).collect();
+        let mut add = |length: u64, count: u64| {
+            let at = buckets.partition_point(|bucket| bucket.from_ns.0 <= length) - 1;
+            buckets[at].count += count;
+            buckets[at].total_ns += Nanos(length.saturating_mul(count));
+        };
+        match &self.values {
+            Values::Exact(values) => values.iter().for_each(|&length| add(length, 1)),
+            Values::Binned(histogram) => histogram.iter_recorded().for_each(|bin| {
+                let length = histogram.median_equivalent(bin.value_iterated_to());
+                add(length.min(self.worst.length.0), bin.count_at_value().into());
+            }),
+            Values::Settled(..) => {}
+        }
+        while buckets.pop_if(|bucket| bucket.count == 0).is_some() {}
+        buckets.into_iter().skip_while(|bucket| bucket.count == 0).collect()
+    }
+
     /// Frees the values. No more can be added or merged.
     pub fn settle(&mut self) -> Latency {
-        let worst = (self.count > 0).then_some(self.worst);
+        let worst = self.worst();
         let (p50_ns, p99_ns) = match &mut self.values {
             Values::Exact(values) => {
                 values.sort_unstable();

@@ -1,10 +1,11 @@
 //! What a trace means. An analysis returns data and never prints.
 
+pub mod diff;
 mod latency;
 pub mod sql;
 pub mod summary;
 mod usage;
 mod window;
 
-pub use latency::Latency;
+pub use latency::{Latency, WaitBucket};
 pub use window::{Moment, Window, wall_time};

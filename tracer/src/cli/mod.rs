@@ -1,5 +1,6 @@
 //! The command line. Each command is a file with its `Args` and its `run`.
 
+mod diff;
 mod query;
 mod record;
 mod report;
@@ -34,10 +35,12 @@ struct Cli {
 enum Command {
     /// Record the whole system, some processes, a cgroup or a command
     Record(Box<record::Args>),
-    /// Summarise a trace: where each thread's, process's and CPU's time went
+    /// Say what cost the most time, and where each thread's, process's and CPU's time went
     Report(report::Args),
     /// Run SQL on a trace, in tables with Perfetto's names
     Query(query::Args),
+    /// Say what changed between two traces
+    Diff(diff::Args),
 }
 
 pub fn run() -> ExitCode {
@@ -58,6 +61,7 @@ pub fn run() -> ExitCode {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
         Command::Query(args) => query::run(args),
+        Command::Diff(args) => diff::run(args),
     };
     outcome.unwrap_or_else(|error| {
         notify(format_args!("{error:#}"));

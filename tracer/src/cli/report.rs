@@ -1,12 +1,15 @@
 //! `schedtrace report`.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::analysis::{Moment, summary};
 use crate::output;
+use crate::timeline::Pid;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +23,14 @@ pub struct Args {
     /// Stop here
     #[arg(long, value_name = "T")]
     to: Option<Moment>,
+
+    /// Only this thread: a tid, a name, or a pool such as 'worker-*'. Repeat it for more
+    #[arg(short, long, value_name = "THREAD")]
+    thread: Vec<OsString>,
+
+    /// Only the threads of this process. Repeat it for more
+    #[arg(short, long, value_delimiter = ',')]
+    pid: Vec<u32>,
 
     /// Print every figure of every thread, as JSON
     #[arg(long)]
@@ -35,10 +46,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let summary = summary::of_file(&args.file, args.from, args.to)?;
+    let filter = summary::Filter {
+        threads: args.thread.iter().map(|thread| thread.as_bytes().into()).collect(),
+        pids: args.pid.iter().copied().map(Pid).collect(),
+    };
+    let request = summary::Request { from: args.from, to: args.to, filter };
+    let summary = summary::of_file(&args.file, &request)?;
     summary.fault.iter().for_each(super::notify);
     super::print(|out| match args.json {
-        true => output::json::write(out, &summary),
+        true => output::json::write(out, &output::ReportJson::of(&summary)),
         false => {
             let top = (!args.all).then_some(args.top.get());
             out.write_all(output::report(&summary, top).as_bytes())

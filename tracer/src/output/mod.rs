@@ -1,5 +1,6 @@
 //! Everything that users see. Text from outside passes through `escape` first.
 
+mod diff;
 pub mod escape;
 pub mod file;
 pub mod json;
@@ -9,4 +10,5 @@ mod summary;
 mod table;
 pub mod units;
 
-pub use summary::{closing_screen, report};
+pub use diff::diff;
+pub use summary::{ReportJson, closing_screen, report};

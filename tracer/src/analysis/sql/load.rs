@@ -97,6 +97,7 @@ impl Loader {
                     rows.samples.push(SampleRow { ts, track, value: value as f64 });
                 }
             }
+            Event::Usage(ref usage) => rows.usages.push(**usage),
             Event::Gap { ts, cpu } => _ = self.open_gaps.entry(cpu).or_insert(ts),
             Event::GapEnd { ts, cpu, lost } => self.close_gap(cpu, ts, Some(lost)),
             Event::End(ref end) => self.end = Some(end.clone()),
@@ -122,6 +123,7 @@ impl Loader {
         if !rows.states.is_sorted_by_key(|row| row.ts) {
             rows.states.sort_by_key(|row| row.ts);
         }
+        rows.glimpses.sort_by_key(|row| row.ts);
         rows.gaps.sort_by_key(|gap| gap.start_ns);
         rows.cpus = catalog.trace.cpus.clone();
         let swapper = Some("swapper".to_owned());
@@ -178,6 +180,7 @@ impl Loader {
         let flags = [
             ("complete", end.is_some()),
             ("scoped", trace.scoped),
+            ("sampled", sees.only_totals),
             ("sees_uninterruptible", sees.uninterruptible),
             ("sees_migrations", sees.migrations),
             ("sees_syscalls", sees.syscalls),
@@ -193,6 +196,17 @@ impl Loader {
             .collect();
 
         rows.caveats.extend(fault);
+        if sees.only_totals {
+            let what = match sees.only_samples {
+                true => "switches, so `sched` and `thread_state` are empty",
+                false => "wakeups, so `thread_state` has only runs and preemptions",
+            };
+            rows.caveats.push(format!(
+                "the {} source cannot see {what}; `thread_usage` has the rest of each thread's \
+                 time, and `state_sample` its sampled states",
+                trace.source.name()
+            ));
+        }
         if lost > 0 || !rows.gaps.is_empty() {
             rows.caveats.push(format!("{lost} events were lost; the `gap` table says when"));
         }
@@ -213,8 +227,12 @@ impl Observer for Loader {
         } else {
             Detail::Blocked { syscall: interval.syscall, stack: interval.stack(StackRole::Kernel) }
         };
+        let row = StateRow { ts: start, dur: end - start, thread, state, clipped, detail };
+        if let Some(state) = interval.sampled {
+            self.rows.glimpses.push(StateRow { state, ..row });
+        }
         let states = &mut self.rows.states;
-        states[*open] = StateRow { ts: start, dur: end - start, thread, state, clipped, detail };
+        states[*open] = row;
         *open = reserve(states, thread, end);
     }
 

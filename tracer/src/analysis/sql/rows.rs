@@ -16,6 +16,9 @@ pub struct Rows {
     pub(super) end: Timestamp,
     /// In order of time, as are `samples` and `slices`.
     pub(super) states: Vec<StateRow>,
+    /// What samples found in unknown time.
+    pub(super) glimpses: Vec<StateRow>,
+    pub(super) usages: Vec<Usage>,
     pub(super) idle: Vec<CpuSlice>,
     /// Row 0 of these two is the idle thread and its process, as in Perfetto.
     pub(super) threads: Vec<ThreadRow>,

@@ -72,14 +72,14 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "utid" Integer row_of(row.thread),
         "state" Text row.state,
         "io_wait" Integer row.state.is_uninterruptible().then_some(row.state == State::UninterruptibleIo),
-        "blocked_function" Text field!(row.detail, Detail::Blocked { stack: Some(id), .. } => all.blocked_functions.get(&id)),
+        "blocked_function" Text blocked_function(row, all),
         "waker_utid" Integer row.waking_thread().map(row_of),
         "waker_id" Integer all.waker_row(id),
         "irq_context" Integer interrupted(row),
         "ucpu" Integer field!(row.detail, Detail::Running { cpu, .. } => cpu),
         "waker_irq" Text row.waker().and_then(|waker| all.interrupts.get(&waker)),
         "rq_cpu" Integer field!(row.detail, Detail::Waiting { cpu, .. } => cpu),
-        "syscall" Text field!(row.detail, Detail::Blocked { syscall: Some(id), .. } => all.syscalls.get(&id)),
+        "syscall" Text syscall(row, all),
         "throttled" Integer throttled(row, all.sees),
         "clipped" Integer row.clipped,
     }
@@ -167,6 +167,23 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "softirq" Integer field!(row.holder, Holder::Other(Owner::Softirq(vector)) => Some(vector.0)),
         "cgroup" Text row.cgroup.as_ref(),
     }
+    "state_sample" in all.glimpses => {
+        "ts" Integer row.ts,
+        "dur" Integer row.dur,
+        "utid" Integer row_of(row.thread),
+        "state" Text row.state,
+        "blocked_function" Text blocked_function(row, all),
+        "syscall" Text syscall(row, all),
+    }
+    "thread_usage" in all.usages => {
+        "ts" Integer row.start,
+        "dur" Integer row.end - row.start,
+        "utid" Integer row_of(row.thread),
+        "running" Integer row.spent.running,
+        "runnable" Integer row.spent.waiting,
+        "sleeping" Integer row.spent.sleeping,
+        "switches" Integer row.spent.switches,
+    }
     "gap" in all.gaps => {
         "ts" Integer row.start_ns,
         "dur" Integer row.duration_ns,
@@ -183,6 +200,15 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "int_value" Integer row.2,
     }
 };
+
+fn blocked_function<'a>(row: &StateRow, all: &'a Rows) -> Cell<'a> {
+    field!(row.detail, Detail::Blocked { stack: Some(id), .. } => all.blocked_functions.get(&id))
+        .into()
+}
+
+fn syscall<'a>(row: &StateRow, all: &'a Rows) -> Cell<'a> {
+    field!(row.detail, Detail::Blocked { syscall: Some(id), .. } => all.syscalls.get(&id)).into()
+}
 
 fn interrupted(row: &StateRow) -> Option<bool> {
     match row.waker()? {

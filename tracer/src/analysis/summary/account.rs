@@ -2,9 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::holders::{History, Waited};
+use super::members::Who;
 use super::self_check::Ledger;
 use super::{Activity, Group, Tally};
-use crate::analysis::latency::Distribution;
+use crate::analysis::latency::{Distribution, Wait};
 use crate::timeline::*;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +49,11 @@ pub(super) struct Totals {
 }
 
 impl Totals {
+    /// The time in any known state.
+    pub fn seen(&self) -> Nanos {
+        self.times[..Bucket::Unknown as usize].iter().copied().sum()
+    }
+
     /// Moves what the kernel's counters explain out of the unknown time.
     pub fn explain(&mut self, spent: Spent) {
         let spent = spent.taken_from(&mut self.times[Bucket::Unknown as usize]);
@@ -116,6 +123,11 @@ pub(super) struct ThreadAccount {
     pub last_throttled: Option<(CgroupId, Timestamp, Nanos)>,
     /// The part of its usages that lies in the window.
     pub spent: Spent,
+    pub holders: Waited,
+    /// Its longest uninterruptible wait.
+    pub worst_stuck: Wait,
+    pub who: Who,
+    pub first_seen: Timestamp,
     pub ledger: Ledger,
     pub info: Box<ThreadInfo>,
     pub pid: Option<Pid>,
@@ -128,12 +140,16 @@ pub(super) struct ThreadAccount {
 }
 
 impl ThreadAccount {
-    pub fn new(info: Box<ThreadInfo>) -> Self {
+    pub fn new(info: Box<ThreadInfo>, who: Who) -> Self {
         Self {
             totals: Totals::default(),
             waited: Nanos::ZERO,
             last_throttled: None,
             spent: Spent::default(),
+            holders: Waited::new(info.utid),
+            worst_stuck: Wait::default(),
+            who,
+            first_seen: info.ts,
             ledger: Ledger::default(),
             info,
             pid: None,
@@ -164,4 +180,5 @@ pub(super) struct CpuAccount {
     pub switches: u64,
     pub migrations: u64,
     pub waits: Distribution,
+    pub history: History,
 }

@@ -15,14 +15,19 @@ impl SummaryBuilder {
     pub(super) fn retire(&mut self, mut account: Box<ThreadAccount>) {
         self.checker.close(&mut account.ledger, &account.info);
         account.totals.explain(account.spent);
+        account.in_window &= self.filter.passes(&account);
         if account.was_in_scope && account.in_window {
             self.total.add(&account.totals);
+            self.cases.judge(&account, self.catalog.trace.sees);
             if !self.brief {
+                let Window { from, to } = self.window;
+                self.pools.add(&account, account.first_seen.max(from), self.now.min(to));
                 let process = self.processes.get_or_insert_with(account.info.upid, Box::default);
                 process.add(&account.totals);
             }
         }
         account.totals.waits.settle();
+        account.holders.suspects = Default::default();
         self.ended.push(account);
         if self.brief && self.ended.len() >= 32 * BRIEF_LEADERS {
             self.keep_leaders();
@@ -61,7 +66,13 @@ impl SummaryBuilder {
         let threads = self.threads();
         let stats: BTreeMap<_, _> = self.end.iter().flat_map(|end| end.stats.clone()).collect();
         let missed = stats.get(End::EVENTS_MISSED).copied().unwrap_or(0);
-        Summary {
+        let has_all_waits = !self.brief && !trace.sees.only_totals;
+        let mut summary = Summary {
+            findings: Vec::new(),
+            file: None,
+            filtered: !self.filter.is_empty(),
+            cpu_wait_histogram: has_all_waits.then(|| self.total.totals.waits.histogram()),
+            pools: std::mem::take(&mut self.pools).finish(trace.sees, &self.members),
             source: trace.source.name(),
             sampled: trace.sees.only_totals,
             complete: self.end.is_some(),
@@ -88,7 +99,9 @@ impl SummaryBuilder {
             scoped: trace.scoped,
             host: trace.host,
             kernel: trace.kernel,
-        }
+        };
+        summary.findings = self.cases.finish(&summary, &self.catalog, &self.members);
+        summary
     }
 
     fn threads(&mut self) -> Vec<ThreadSummary> {

@@ -2,53 +2,39 @@
 
 mod account;
 mod counters;
+mod file;
+mod filter;
+mod findings;
 mod finish;
+mod holders;
+mod members;
 mod model;
 mod naming;
+mod pools;
 mod self_check;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::collections::BTreeMap;
-use std::path::Path;
-
-use anyhow::{Context as _, Result};
-use jiff::tz::TimeZone;
 
 use self::account::*;
 use self::counters::Counters;
 pub use self::counters::{CounterSummary, Reading};
+pub use self::file::{Request, of_file};
+pub use self::filter::Filter;
+pub use self::findings::{CgroupQuota, Finding, FindingKind, Victims};
+use self::holders::Sampled;
 pub use self::model::*;
 pub use self::naming::policy as policy_name;
 use self::self_check::Checker;
 pub use self::self_check::{Comparison, Disagreement, SelfCheck, Verdict};
+use super::Window;
 use super::latency::Wait;
-use super::{Moment, Window};
-use crate::fxt;
 use crate::timeline::*;
 
-/// Summarises a trace file, or the part of it between two moments.
-pub fn of_file(path: &Path, from: Option<Moment>, to: Option<Moment>) -> Result<Summary> {
-    let zone = TimeZone::system();
-    let (mut tracker, mut builder) = (Tracker::default(), SummaryBuilder::default());
-    let mut window = None;
-    let outcome = fxt::read(path, |event| {
-        if let Event::Start(trace) = event {
-            let resolved = window.insert(Window::resolve(from, to, trace, &zone));
-            builder.window = resolved.as_ref().copied().unwrap_or_default();
-        }
-        tracker.apply(event, &mut builder);
-        builder.event(event);
-    })?;
-    tracker.finish(&mut builder);
-    let window = window
-        .with_context(|| format!("{} is cut short before its first event", path.display()))??;
-    window.check_overlap(&tracker.catalog().trace, tracker.now(), &zone)?;
-    drop(tracker);
-    let mut summary = builder.finish();
-    summary.fault = outcome.fault.map(|fault| fault.to_string());
-    summary.stats.extend(outcome.skipped.into_iter().map(|(name, count)| (name.into(), count)));
-    Ok(summary)
+/// Whether the thread or pool of this name is schedtrace's own.
+pub fn is_recorder(name: &Name) -> bool {
+    name.0.starts_with(b"schedtrace")
 }
 
 /// Give each event to `Tracker::apply` with this as the observer, and then to `event`. If the
@@ -57,6 +43,7 @@ pub fn of_file(path: &Path, from: Option<Moment>, to: Option<Moment>) -> Result<
 pub struct SummaryBuilder {
     brief: bool,
     window: Window,
+    filter: Filter,
     now: Timestamp,
     /// All but threads, whose accounts hold their declarations.
     catalog: Catalog,
@@ -65,6 +52,10 @@ pub struct SummaryBuilder {
     ended: Vec<Box<ThreadAccount>>,
     processes: IdMap<Upid, Box<GroupAccount>>,
     total: GroupAccount,
+    members: members::Members,
+    pools: pools::Pools,
+    cases: findings::Cases,
+    idle_cpus: u32,
     cpus: Vec<CpuAccount>,
     throttling: BTreeMap<CgroupId, Tally>,
     counters: Counters,
@@ -81,7 +72,7 @@ pub struct SummaryBuilder {
 
 impl SummaryBuilder {
     /// For the recorder: cheap, and with memory that follows the living threads. It leaves out
-    /// percentiles, processes, wakers, what threads blocked in, counters, all but the busiest
+    /// percentiles, processes, pools, wakers, what threads blocked in, their counters, all but the busiest
     /// threads, and all but the first gaps.
     pub fn brief() -> Self {
         Self { brief: true, ..Self::default() }
@@ -94,10 +85,12 @@ impl SummaryBuilder {
     #[inline]
     pub fn event(&mut self, event: &Event) {
         match *event {
-            Event::Switch(Switch { ts, cpu, edge, .. }) => {
+            Event::Switch(ref switch @ Switch { ts, cpu, edge, .. }) => {
                 self.now = self.now.max(ts);
                 let counts = !edge && self.window.contains(ts);
-                cpu_account(&mut self.cpus, cpu).switches += u64::from(counts);
+                let cpu = cpu_account(&mut self.cpus, cpu);
+                cpu.switches += u64::from(counts);
+                cpu.history.switch(switch, &mut self.idle_cpus);
             }
             Event::Wake(ref wake) => {
                 self.now = self.now.max(wake.ts);
@@ -132,6 +125,7 @@ impl SummaryBuilder {
                 }
             }
             Event::Exit { thread, .. } => {
+                self.members.depart(thread);
                 if let Some(account) = self.living.remove(thread) {
                     self.retire(account);
                 }
@@ -152,7 +146,7 @@ impl SummaryBuilder {
                     self.cgroup_counters.add(sample, self.window);
                 }
                 self.checker.sample(sample);
-                if !self.brief {
+                if !self.brief || matches!(sample.owner, Owner::System | Owner::Cpu(_)) {
                     self.counters.add(sample, self.window);
                 }
             }
@@ -168,8 +162,10 @@ impl SummaryBuilder {
     }
 
     fn declare_thread(&mut self, info: &ThreadInfo) {
-        let new = || Box::new(ThreadAccount::new(Box::new(info.clone())));
+        let who = self.members.declare(info);
+        let new = || Box::new(ThreadAccount::new(Box::new(info.clone()), who));
         let account = self.living.get_or_insert_with(info.utid, new);
+        account.who = who;
         if *account.info != *info {
             *account.info = info.clone();
         }
@@ -217,7 +213,14 @@ impl Observer for SummaryBuilder {
             }
             (Bucket::Runnable, Some(cpu)) => {
                 account.waited += length;
-                cpu_account(&mut self.cpus, cpu).runnable += length;
+                let cpu = cpu_account(&mut self.cpus, cpu);
+                cpu.runnable += length;
+                if let Some(weight) = account.holders.weigh(length) {
+                    let (thread, start) = (interval.thread, interval.start.max(self.window.from));
+                    let wait =
+                        Sampled { thread, start, length, weight, has_spare: self.idle_cpus > 0 };
+                    account.holders.look_up(wait, &cpu.history, &self.members);
+                }
             }
             (Bucket::Throttled, _) => {
                 add_throttling(&mut self.throttling, account, interval, length)
@@ -229,6 +232,10 @@ impl Observer for SummaryBuilder {
             }
             _ if interval.state.is_blocked() => {
                 self.unwoken += u64::from(interval.end_state == Some(State::Running));
+                if interval.state.is_uninterruptible() && length > account.worst_stuck.length {
+                    let start = interval.start.max(self.window.from);
+                    account.worst_stuck = Wait { start, length, clipped: interval.clipped };
+                }
                 if !self.brief {
                     add_blockage(account, interval, length);
                 }

@@ -2,15 +2,24 @@
 //! `None` is what the trace could not see.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{CounterSummary, SelfCheck};
-use crate::analysis::Latency;
+use super::{CounterSummary, Finding, SelfCheck};
+use crate::analysis::{Latency, WaitBucket};
 use crate::timeline::*;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
+    /// Costliest first. The output adds words and a command to each.
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
+    /// What it was read from, unless that was a stream.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    /// It is about only the threads that a filter chose.
+    pub filtered: bool,
     pub source: &'static str,
     /// `blocked_in` and `top_stacks` come from samples, and totals from the kernel's counters.
     pub sampled: bool,
@@ -34,6 +43,8 @@ pub struct Summary {
     /// In order of first appearance. A brief summary has only the busiest.
     pub threads: Vec<ThreadSummary>,
     pub processes: Vec<ProcessSummary>,
+    pub pools: Vec<PoolSummary>,
+    pub cpu_wait_histogram: Option<Vec<WaitBucket>>,
     pub cpus: Vec<CpuSummary>,
     pub throttling: Option<Vec<Throttling>>,
     /// Those that `top_stacks` refer to.
@@ -185,6 +196,50 @@ pub struct ProcessSummary {
     #[serde(flatten)]
     pub group: Group,
     pub counters: Vec<CounterSummary>,
+}
+
+/// Over the threads in scope whose names differ only in their digits.
+#[derive(Clone, Debug, Serialize)]
+pub struct PoolSummary {
+    #[serde(flatten)]
+    pub threads: Threads,
+    pub kernel_thread: bool,
+    /// From the first sight of one to the last, or their known time if that is less.
+    pub present_ns: Nanos,
+    #[serde(flatten)]
+    pub group: Group,
+    /// Who held the CPUs that they waited for, longest first.
+    pub held_by: Vec<Held>,
+}
+
+/// One thread, or several of one pool.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Threads {
+    /// The name with each run of digits as `*`.
+    pub pool: Name,
+    /// The pool's, if their names differ.
+    pub name: Name,
+    pub tid: Option<Tid>,
+    pub several: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Held {
+    #[serde(flatten)]
+    pub holder: Holder,
+    pub duration_ns: Nanos,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Holder {
+    Threads(Threads),
+    /// Others of the waiting thread's pool and process.
+    OwnPool,
+    /// The CPU was idle, in a wait short enough to be its waking up.
+    WakingCpu,
+    IdleCpu,
+    Unknown,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -34,11 +34,16 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
         Some(source) => say("Source      ", source, 3),
         None => say("Self-check  ", &health::self_check(&summary.self_check, 1), 3),
     }
-    if let Some(most) = summary.throttling.iter().flatten().next() {
+    for finding in summary.findings.iter().take(2) {
+        say("Finding     ", &findings::headline(finding), 2);
+    }
+    // Findings say more, and leave no room.
+    let is_healthy = summary.findings.is_empty();
+    if let Some(most) = summary.throttling.iter().flatten().find(|_| is_healthy) {
         let (total, path) = (duration(most.tally.total_ns), cgroup(most.cgroup.as_ref(), 32));
         say("Throttled   ", &format!("{total} by {path}, limit {}", limit(most)), 2);
     }
-    if let Some(outsiders) = outsiders(summary) {
+    if let Some(outsiders) = outsiders(summary).filter(|_| is_healthy) {
         say("In the way  ", &outsiders, 2);
     }
     // Notices may take all but a small table and the ending.
@@ -53,9 +58,11 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
             break;
         }
     }
-    let room = (HEIGHT - 4 - page.lines.len()).min(MOST_ROWS);
+    let room = (HEIGHT - 4 - page.lines.len() - usize::from(!is_healthy)).min(MOST_ROWS);
     threads(&mut page, summary, room);
     page.lines.push(String::new());
+    let why = |finding| format!("Why:  {}", findings::command(finding, summary, path));
+    page.lines.extend(summary.findings.first().map(why));
     page.lines.push(format!("Next: schedtrace report {}", path.map_or("FILE".into(), argument)));
     page.finish()
 }
@@ -90,7 +97,7 @@ fn threads(page: &mut Page, summary: &Summary, room: usize) {
 }
 
 /// A path as one word of a command line, which no option parser takes for an option.
-fn argument(path: &Path) -> String {
+pub fn argument(path: &Path) -> String {
     let bytes = path.as_os_str().as_bytes();
     let prefix: &[u8] = if bytes.starts_with(b"-") { b"./" } else { b"" };
     escape::shell(&[prefix, bytes].concat())

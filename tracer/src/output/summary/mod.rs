@@ -2,6 +2,7 @@
 
 mod closing;
 mod columns;
+mod findings;
 mod health;
 mod machine;
 mod stacks;
@@ -11,7 +12,10 @@ mod threads;
 
 use std::cmp::Reverse;
 
+pub(super) use closing::argument;
 pub use closing::closing_screen;
+pub use findings::ReportJson;
+pub(super) use findings::{holder_label, threads_label};
 use jiff::tz::TimeZone;
 
 use super::table::Page;
@@ -25,9 +29,13 @@ const LABEL_NOTE: &str = "Note        ";
 /// Each table has at most `top` rows. `None` shows every row, even those with nothing to say.
 pub fn report(summary: &Summary, top: Option<usize>) -> String {
     let mut report = Report { summary, top, page: Page::new(100), has_hidden_rows: false };
+    report.heading();
+    report.findings();
+    report.page.lines.push(String::new());
     report.overview();
     report.threads();
     report.cpu_waits();
+    report.histogram();
     report.throttling();
     report.outsiders();
     report.blocked();
@@ -50,7 +58,7 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
-    fn overview(&mut self) {
+    fn heading(&mut self) {
         let (summary, page) = (self.summary, &mut self.page);
         let mut what = match summary.source {
             "foreign" => format!("{} of scheduling events", duration(summary.trace_duration_ns)),
@@ -66,6 +74,17 @@ impl Report<'_> {
             let (to, length) = (offset(from + summary.duration_ns), duration(summary.duration_ns));
             page.paragraph("Window      ", &format!("{length}, from {} to {to}", offset(from)));
         }
+        if summary.filtered {
+            let threads = counted(summary.threads.len() as u64, "thread");
+            page.paragraph(
+                "Filter      ",
+                &format!("{threads}; figures of CPUs and cgroups are for all"),
+            );
+        }
+    }
+
+    fn overview(&mut self) {
+        let (summary, page) = (self.summary, &mut self.page);
         page.paragraph("Activity    ", &health::activity(summary));
         page.paragraph("Events      ", &health::events(summary));
         match health::source(summary) {

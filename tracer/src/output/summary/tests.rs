@@ -31,7 +31,8 @@ fn the_closing_screen_ends_with_the_next_command() {
     for (path, word) in [(Some("a b.fxt"), "'a b.fxt'"), (Some("-x"), "./-x"), (None, "FILE")] {
         let screen = closing_screen(&summary, path.map(Path::new));
         assert!(screen.ends_with(&format!("\nNext: schedtrace report {word}\n")), "{screen}");
-        assert!(screen.contains("20.0ms by /app, limit 10.0ms per 100ms"), "{screen}");
+        assert!(screen.contains("worker (100) lost 20.0ms (20%) to the quota of /app"), "{screen}");
+        assert!(screen.contains(&format!("\nWhy:  schedtrace why {word} 100\n")), "{screen}");
     }
 }
 
@@ -49,7 +50,7 @@ proptest! {
         assert_fits(&screen, 80);
         prop_assert!(screen.lines().count() <= 22, "{screen}");
         let mut bytes = Vec::new();
-        json::write(&mut bytes, &summary).unwrap();
+        json::write(&mut bytes, &ReportJson::of(&summary)).unwrap();
         assert_fits(std::str::from_utf8(&bytes).unwrap(), usize::MAX);
         let parsed: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
         prop_assert_eq!(parsed["scope"].as_str(), Some(&*summary.scope));

@@ -124,7 +124,7 @@ fn affinity(thread: &ThreadSummary) -> String {
     or_unknown(thread.affinity.as_deref(), Into::into)
 }
 
-fn place(blocked: &BlockedIn) -> String {
+pub(super) fn place(blocked: &BlockedIn) -> String {
     let mut parts = Vec::new();
     parts.extend(blocked.syscall.as_deref().map(String::from));
     parts.extend(blocked.blocked_function.as_ref().map(escape::text));

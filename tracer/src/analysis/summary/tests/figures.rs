@@ -32,7 +32,7 @@ fn every_wait_has_its_reason() {
         "io_wait_ns": 8 * MS, "policy": "other", "nice": 5, "affinity": "0-1", "cgroup": "/app",
         "cpu_wait": {"count": 3, "p50_ns": 10 * MS, "p99_ns": 12 * MS, "worst_ns": 12 * MS,
             "worst_start_ns": 70 * MS, "worst_clipped": false},
-        "woken_by": [{"kind": "thread", "utid": 1, "tid": 101, "name": "hog", "count": 1},
+        "woken_by": [{"kind": "thread", "utid": 2, "tid": 101, "name": "hog", "count": 1},
             {"kind": "irq", "line": 24, "name": "nvme0q1", "count": 1}]});
     assert_has(&summary.threads[0], worker);
     let disk = json!({"state": "D", "io_wait": true, "syscall": "read",

@@ -1,4 +1,5 @@
 mod figures;
+pub(crate) mod findings;
 mod self_check;
 mod usage;
 

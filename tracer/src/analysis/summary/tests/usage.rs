@@ -1,6 +1,7 @@
 //! Traces without wakeups, whose totals come from the kernel's counters.
 
 use super::*;
+use crate::fxt;
 
 /// 300 ms: asleep, then half running and a quarter waiting, then asleep.
 fn sampled_story() -> Vec<Event> {

@@ -1,0 +1,48 @@
+//! Summarises a trace file.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use jiff::tz::TimeZone;
+
+use super::{Filter, Summary, SummaryBuilder};
+use crate::analysis::{Moment, Window};
+use crate::fxt;
+use crate::timeline::{Event, Tracker};
+
+/// The part of a trace that is wanted.
+#[derive(Default)]
+pub struct Request {
+    pub from: Option<Moment>,
+    pub to: Option<Moment>,
+    pub filter: Filter,
+}
+
+pub fn of_file(path: &Path, request: &Request) -> Result<Summary> {
+    let zone = TimeZone::system();
+    let mut builder =
+        SummaryBuilder { filter: request.filter.clone(), ..SummaryBuilder::default() };
+    let (mut tracker, mut window) = (Tracker::default(), None);
+    let outcome = fxt::read(path, |event| {
+        if let Event::Start(trace) = event {
+            let resolved = window.insert(Window::resolve(request.from, request.to, trace, &zone));
+            builder.window = resolved.as_ref().copied().unwrap_or_default();
+        }
+        tracker.apply(event, &mut builder);
+        builder.event(event);
+    })?;
+    tracker.finish(&mut builder);
+    let window = window
+        .with_context(|| format!("{} is cut short before its first event", path.display()))??;
+    window.check_overlap(&tracker.catalog().trace, tracker.now(), &zone)?;
+    drop(tracker);
+    let mut summary = builder.finish();
+    ensure!(
+        !summary.filtered || !summary.threads.is_empty(),
+        "no thread matches; `report --all` lists their ids and names"
+    );
+    summary.file = (path != Path::new("-")).then(|| path.into());
+    summary.fault = outcome.fault.map(|fault| fault.to_string());
+    summary.stats.extend(outcome.skipped.into_iter().map(|(name, count)| (name.into(), count)));
+    Ok(summary)
+}

@@ -1,0 +1,103 @@
+//! When one thread's time is worth a word.
+
+use super::FindingKind;
+use crate::analysis::latency::Wait;
+use crate::analysis::summary::account::{Bucket, ThreadAccount};
+use crate::analysis::summary::is_recorder;
+use crate::analysis::summary::members::Suspect;
+use crate::timeline::*;
+
+/// No finding costs less.
+pub(super) const LEAST_COST: Nanos = Nanos::from_millis(20);
+const LONG_CPU_WAIT: Nanos = Nanos::from_millis(20);
+/// A disk takes as long as a long wait for a CPU, and kernel threads are more patient.
+const LONG_STALL: Nanos = Nanos::from_millis(100);
+const STORM_SWITCHES_A_MILLISECOND: u64 = 5;
+const STORM_LEAST_SWITCHES: u64 = 1000;
+const STORM_LONGEST_RUN: Nanos = Nanos(50_000);
+const SCHED_IDLE: u8 = 5;
+
+/// What steady trouble must cost in all, in a trace of this length.
+pub(super) fn floor(duration: Nanos) -> Nanos {
+    LEAST_COST.max(Nanos(duration.0 / 50))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Complaint {
+    pub kind: FindingKind,
+    pub cost: Nanos,
+    pub is_steady: bool,
+    pub has_spike: bool,
+    pub worst: Option<Wait>,
+    pub throttled_by: Option<CgroupId>,
+    pub blames: fn(Suspect) -> bool,
+}
+
+pub(super) fn complaints(
+    thread: &ThreadAccount,
+    sees: Visibility,
+) -> impl Iterator<Item = Complaint> {
+    let (totals, info) = (&thread.totals, &thread.info);
+    let time = |bucket: Bucket| totals.times[bucket as usize];
+    let (seen, running) = (totals.seen(), time(Bucket::Running));
+    let is_storm = totals.switches >= STORM_LEAST_SWITCHES
+        && totals.switches / STORM_SWITCHES_A_MILLISECOND >= seen.0 / 1_000_000
+        && running.0 / totals.switches < STORM_LONGEST_RUN.0;
+    // In a storm, threads of one pool pass the CPU to each other as they pass the work.
+    let blames: fn(Suspect) -> bool = match is_storm {
+        true => |suspect| matches!(suspect, Suspect::Pool(_)),
+        false => {
+            |suspect| matches!(suspect, Suspect::Pool(_) | Suspect::Siblings | Suspect::Unknown)
+        }
+    };
+    let complain = |kind, cost: Nanos, worst: Option<Wait>, long: Nanos| {
+        let long = if info.kernel_thread { LONG_STALL } else { long };
+        let has_spike = cost >= long && worst.is_some_and(|wait| wait.length >= long);
+        let throttled_by = thread.last_throttled.map(|(cgroup, ..)| cgroup);
+        let is_steady = !info.kernel_thread && cost.0 > seen.0 / 10;
+        Complaint { kind, cost, is_steady, has_spike, worst, throttled_by, blames }
+    };
+
+    let (suspects, worst_wait) = (&thread.holders.suspects, totals.waits.worst());
+    let unseen_waits = if is_storm { Nanos::ZERO } else { thread.spent.waiting };
+    let contended = (suspects.total(blames) + unseen_waits).min(match seen > LEAST_COST {
+        true => time(Bucket::Runnable),
+        // A short life's one sample stands for others that got none.
+        false => LEAST_COST,
+    });
+    let mut contention = complain(FindingKind::CpuContention, contended, worst_wait, LONG_CPU_WAIT);
+    // A thread that mostly sleeps suffers when each of its short jobs starts late.
+    let is_often_late = contended.0 / totals.waits.count().max(1) >= 1_000_000 && !sees.only_totals;
+    contention.is_steady |=
+        !info.kernel_thread && is_often_late && contended >= running && contended.0 > seen.0 / 50;
+    let idle = suspects.total(|suspect| suspect == Suspect::IdleCpu);
+    let idle_cpu = complain(FindingKind::IdleCpu, idle, worst_wait, LONG_CPU_WAIT);
+    let mut throttling =
+        complain(FindingKind::Throttling, time(Bucket::Throttled), None, LONG_STALL);
+    // A quota stops a thread for much of a period at a time.
+    throttling.has_spike = throttling.cost >= LEAST_COST;
+    let stuck = match sees.only_totals {
+        true => sampled_uninterruptible(thread),
+        false => time(Bucket::Uninterruptible) + time(Bucket::Io),
+    };
+    let stuck = complain(FindingKind::Uninterruptible, stuck, Some(thread.worst_stuck), LONG_STALL);
+    let storm = complain(FindingKind::WakeupStorm, running, None, LONG_STALL);
+    let storm = Complaint { is_steady: is_storm, ..storm };
+
+    let yields = info.context.policy == Some(SCHED_IDLE) || info.context.nice == Some(19);
+    let is_ours = is_recorder(&info.name);
+    // Many kernel threads wait for work in state D.
+    let stuck = (!info.kernel_thread).then_some(stuck);
+    [(!yields).then_some(contention), Some(idle_cpu), Some(throttling), stuck, Some(storm)]
+        .into_iter()
+        .flatten()
+        .filter(move |complaint| !is_ours && (complaint.is_steady || complaint.has_spike))
+}
+
+/// One or two samples are chance.
+fn sampled_uninterruptible(thread: &ThreadAccount) -> Nanos {
+    let stuck =
+        || thread.blocked.iter().filter(|(blockage, _)| blockage.state.is_uninterruptible());
+    let total: Nanos = stuck().map(|(_, tally)| tally.total_ns).sum();
+    if total >= Nanos::from_millis(300) { total } else { Nanos::ZERO }
+}

@@ -1,0 +1,45 @@
+//! `schedtrace diff`.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow, ensure};
+
+use crate::analysis::{diff, summary};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier or healthy trace
+    before: PathBuf,
+
+    /// The trace to compare with it
+    after: PathBuf,
+
+    /// Print every pool of threads, as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Findings and pools to show
+    #[arg(long, value_name = "N", default_value = "10", conflicts_with = "json")]
+    top: NonZeroUsize,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let paths = [&*args.before, &*args.after];
+    ensure!(paths != [Path::new("-"); 2], "only one of the traces can come from stdin");
+    let read = |path| summary::of_file(path, &summary::Request::default());
+    let (before, after) = std::thread::scope(|scope| {
+        let before = scope.spawn(|| read(paths[0]));
+        let after = read(paths[1]);
+        anyhow::Ok((before.join().map_err(|_| anyhow!("the reader failed"))??, after?))
+    })?;
+    let diff = diff::compare(&before, &after);
+    super::print(|out| match args.json {
+        true => output::json::write(out, &diff),
+        false => out.write_all(output::diff(&diff, paths, args.top.get()).as_bytes()),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
