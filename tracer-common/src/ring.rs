@@ -34,11 +34,13 @@ pub struct CpuState {
     pub scratch: u64,
     /// The address of this CPU's per-CPU area, once known.
     pub percpu_base: u64,
+    /// From the start of a kernel stack to the system call's number, once known.
+    pub syscall_offset: u64,
     /// The task that raised the softirq that last began, if no interrupt did.
     pub softirq_raiser: u64,
     /// The line whose handler is running, plus one.
-    pub irq_line: u64,
-    pub softirq_vector: u64,
+    pub irq_line: u32,
+    pub softirq_vector: u32,
     /// `WakeContext` flags, kept up by tracepoints when `Settings::bracket_interrupts` is set.
     pub brackets: u64,
     pub lost: u64,

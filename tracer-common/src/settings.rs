@@ -6,6 +6,10 @@ use bytemuck::{Pod, Zeroable};
 /// The offset of a member that this kernel lacks.
 pub const ABSENT: u32 = u32::MAX;
 
+/// No helper has this number. The recorder turns calls to it into calls to `bpf_rdonly_cast`, since
+/// the compiler cannot refer to a kernel function.
+pub const CAST_PLACEHOLDER: u32 = 0x7ca5_7ca5;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
@@ -29,7 +33,8 @@ pub struct Settings {
     pub stacks: u32,
     /// Whether interrupts are known by their tracepoints, for want of `preempt_count`.
     pub bracket_interrupts: u32,
-    pub reserved: u32,
+    /// The BTF id of a struct that starts with a `u64`, or 0 if the kernel has no `bpf_rdonly_cast`.
+    pub word_type: u32,
     pub layout: Layout,
 }
 
@@ -61,6 +66,7 @@ pub struct Layout {
     pub task_state: u32,
     pub task_exit_state: u32,
     pub task_flags: u32,
+    pub task_stack: u32,
     pub task_pid: u32,
     pub task_tgid: u32,
     pub task_comm: u32,
@@ -121,4 +127,5 @@ pub struct Layout {
     /// `hrtimer_bases.clock_base[0].running`.
     pub percpu_running_timer: u32,
     pub hrtimer_clock_base_size: u32,
+    pub padding: u32,
 }

@@ -156,7 +156,8 @@ impl Slot {
     #[inline(always)]
     pub fn event(&self) -> SlotEvent {
         let [first, second] = [self.0[1] & KEY_MASK, self.0[2] & KEY_MASK];
-        let [tagged, extra] = [self.0[1], self.0[2]].map(|word| (word & !LAP_BIT) >> TaskKey::BITS);
+        let [tagged, extra] =
+            [(self.0[1] & !LAP_BIT) >> TaskKey::BITS, (self.0[2] & !LAP_BIT) >> TaskKey::BITS];
         let detail = tagged >> 3;
         let (task, cpu, flag) = (TaskKey(first), (detail & CPU_MASK) as u16, detail & FLAG != 0);
         match (tagged & 7) as u8 {

@@ -34,7 +34,7 @@ pub fn context(cpu: &mut Cpu, current: Address) -> WakeContext {
     WakeContext {
         flags,
         softirq_vector: cpu.state.softirq_vector as u8,
-        irq_line: cpu.state.irq_line as u32,
+        irq_line: cpu.state.irq_line,
     }
 }
 
@@ -49,11 +49,11 @@ fn interrupt_flags(cpu: &mut Cpu, current: Address) -> u8 {
         cpu.state.percpu_base = run_queue.0.wrapping_sub(setting!(layout.percpu_runqueues).into());
     }
     let mut count: u32 = match setting!(layout.task_preempt_count) {
-        ABSENT => Address(cpu.state.percpu_base).read(setting!(layout.percpu_preempt_count)),
-        offset => current.read(offset),
+        ABSENT => Address(cpu.state.percpu_base).load(setting!(layout.percpu_preempt_count)),
+        offset => current.load(offset),
     };
     if setting!(layout.task_softirq_disable_cnt) != ABSENT {
-        count |= current.read::<u32>(setting!(layout.task_softirq_disable_cnt)) & SERVING_SOFTIRQ;
+        count |= current.load::<u32>(setting!(layout.task_softirq_disable_cnt)) & SERVING_SOFTIRQ;
     }
     if count & (COUNT_HIGH_BITS | COUNT_MIDDLE_BITS | SERVING_SOFTIRQ) == 0 {
         return 0;
@@ -69,7 +69,7 @@ fn is_timer_running(cpu: &Cpu) -> bool {
     let (first, stride) =
         (setting!(layout.percpu_running_timer), setting!(layout.hrtimer_clock_base_size));
     (0..HARD_TIMER_BASES)
-        .any(|base| Address(cpu.state.percpu_base).read::<u64>(first + base * stride) != 0)
+        .any(|base| Address(cpu.state.percpu_base).load::<u64>(first + base * stride) != 0)
 }
 
 /// Runs `update` on this CPU's state. Every program returns 0.
@@ -83,7 +83,7 @@ fn with_state(update: impl FnOnce(&mut CpuState)) -> i32 {
 
 #[raw_tracepoint]
 fn irq_handler_entry(context: RawTracePointContext) -> i32 {
-    with_state(|state| state.irq_line = u64::from(context.arg::<u32>(0)) + 1)
+    with_state(|state| state.irq_line = context.arg::<u32>(0) + 1)
 }
 
 #[raw_tracepoint]
@@ -114,7 +114,7 @@ fn softirq_raise(context: RawTracePointContext) -> i32 {
 fn softirq_entry(context: RawTracePointContext) -> i32 {
     with_state(|state| {
         let vector = context.arg::<usize>(0) & 15;
-        state.softirq_vector = vector as u64;
+        state.softirq_vector = vector as u32;
         state.softirq_raiser = core::mem::take(&mut state.raised_by[vector]);
         state.brackets |= u64::from(WakeContext::SOFTIRQ);
     })

@@ -1,6 +1,6 @@
 //! Reading kernel memory.
 
-use core::mem::zeroed;
+use core::mem::{transmute, zeroed};
 use core::ptr::read_volatile;
 
 use aya_ebpf::helpers::generated::{
@@ -103,6 +103,18 @@ impl Typed {
     /// For a task that is blocked in `state`: what it entered the kernel for.
     #[inline(always)]
     pub fn syscall(self, state: OffCpu) -> RawSyscall {
+        self.syscall_by(state, |offset| self.registers().read(offset))
+    }
+
+    #[inline(always)]
+    pub fn registers(self) -> Self {
+        // SAFETY: the verifier checks that this is a task.
+        Self(unsafe { bpf_task_pt_regs(self.0.cast_mut().cast()) } as *const u8)
+    }
+
+    /// `number` reads the saved register at an offset.
+    #[inline(always)]
+    pub fn syscall_by(self, state: OffCpu, number: impl FnOnce(u32) -> u32) -> RawSyscall {
         let offset = setting!(layout.regs_syscall);
         if offset == ABSENT
             || self.read::<u32>(setting!(layout.task_flags))
@@ -112,9 +124,7 @@ impl Typed {
         {
             return RawSyscall::UNKNOWN;
         }
-        // SAFETY: the verifier checks that this is a task.
-        let registers = Self(unsafe { bpf_task_pt_regs(self.0.cast_mut().cast()) } as *const u8);
-        match registers.read::<u32>(offset) {
+        match number(offset) {
             number if number < RawSyscall::PAGE_FAULT.0.into() => RawSyscall(number as u16),
             // Of the entries that are no system call, only a fault sleeps for a reason of its own.
             u32::MAX
@@ -149,6 +159,18 @@ impl Address {
     #[inline(always)]
     pub fn key(self) -> TaskKey {
         TaskKey::from_address(self.0)
+    }
+
+    /// Like `read`, but where the kernel can give the address a type it takes no call.
+    #[inline(always)]
+    pub fn load<T: Copy + Default>(self, offset: u32) -> T {
+        let word_type = setting!(word_type);
+        if word_type == 0 {
+            return self.read(offset);
+        }
+        // SAFETY: the recorder makes this a call to a function with this signature.
+        let cast: extern "C" fn(u64, u64) -> *const u8 = unsafe { transmute(CAST_PLACEHOLDER as usize) };
+        Typed(cast(self.0.wrapping_add(offset.into()), word_type.into())).read(0)
     }
 
     #[inline(always)]

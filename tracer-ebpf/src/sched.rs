@@ -36,6 +36,21 @@ fn key_of(cpu: &mut Cpu, task: Typed) -> TaskKey {
     }
 }
 
+/// The saved registers are at the same place in every kernel stack, so the helper is asked once.
+#[inline(always)]
+fn syscall(cpu: &mut Cpu, task: Typed, state: OffCpu) -> RawSyscall {
+    if setting!(word_type) == 0 {
+        return task.syscall(state);
+    }
+    task.syscall_by(state, |offset| {
+        let stack = cpu.address_of(task.follow(setting!(layout.task_stack)));
+        if cpu.state.syscall_offset == 0 {
+            cpu.state.syscall_offset = cpu.address_of(task.registers()).0 + u64::from(offset) - stack.0;
+        }
+        stack.load(cpu.state.syscall_offset as u32)
+    })
+}
+
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
     let Some(mut cpu) = Cpu::current() else { return 0 };
@@ -58,7 +73,7 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
         next: key_of(&mut cpu, next),
         prev_state,
         being_woken: locked | (state & TASK_WAKING != 0),
-        syscall: if blocked { prev.syscall(prev_state) } else { RawSyscall::UNKNOWN },
+        syscall: if blocked { syscall(&mut cpu, prev, prev_state) } else { RawSyscall::UNKNOWN },
         next_priority: next.read::<i32>(setting!(layout.task_prio)) as i16,
     };
     cpu.push(time, SlotEvent::Switch(switch));

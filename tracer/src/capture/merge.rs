@@ -10,7 +10,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use schedtrace_common::{Slot, SlotEvent};
 
 use crate::clock::KernelClock;
-use crate::timeline::{Cpu, Timestamp};
+use crate::timeline::{Cpu, Nanos, Timestamp};
 
 /// How many records pass between two looks at whether the consumer wants more.
 const BATCH: u32 = 1024;
@@ -101,32 +101,57 @@ impl<Note> Merge<Note> {
         consumer: &mut impl Consumer<Note>,
     ) -> bool {
         let next_note = self.notes.front().map_or(Timestamp::MAX, |(ts, _)| *ts);
-        for _ in 0..BATCH {
-            let head = self
-                .heads
-                .peek()
-                .map(|head| head.0)
-                .filter(|(ts, _)| *ts < next_note && *ts <= watermark);
-            let Some((ts, cpu)) = head else {
-                let Some((ts, note)) = self.notes.pop_front_if(|(ts, _)| *ts <= watermark) else {
-                    return false;
-                };
-                let clamped = self.clamp(ts);
-                consumer.note(clamped, note, clamped != ts);
-                return true;
-            };
-            let ring = &mut rings[usize::from(cpu)];
-            let slot = ring.peek().expect("a slot stays until it is freed");
-            ring.advance();
-            if let Some(mut head) = self.heads.peek_mut() {
-                match ring.peek() {
-                    Some(next) => head.0.0 = self.clock.convert(next.time()),
-                    None => _ = PeekMut::pop(head),
-                }
+        let end = next_note.min(watermark + Nanos(1));
+        let mut budget = BATCH;
+        while let Some(&Reverse((ts, cpu))) = self.heads.peek()
+            && ts < end
+        {
+            // This ring goes on without a look at the heap until another one's turn comes.
+            let rivals = self.heads.as_slice().iter().skip(1).take(2);
+            let turn_end = rivals.fold(end, |end, Reverse((ts, _))| end.min(*ts + Nanos(1)));
+            let next = self.release_turn(
+                &mut rings[usize::from(cpu)],
+                Cpu(cpu),
+                turn_end,
+                &mut budget,
+                consumer,
+            );
+            match (self.heads.peek_mut(), next) {
+                (Some(mut head), Some(next)) => head.0.0 = next,
+                (head, _) => _ = head.map(PeekMut::pop),
             }
-            consumer.slot(self.clamp(ts), Cpu(cpu), slot.event());
+            if budget == 0 {
+                return true;
+            }
         }
+        let Some((ts, note)) = self.notes.pop_front_if(|(ts, _)| *ts <= watermark) else {
+            return false;
+        };
+        let clamped = self.clamp(ts);
+        consumer.note(clamped, note, clamped != ts);
         true
+    }
+
+    /// Returns the time of the ring's next slot, if it has one.
+    #[inline(always)]
+    fn release_turn(
+        &mut self,
+        ring: &mut impl Ring,
+        cpu: Cpu,
+        end: Timestamp,
+        budget: &mut u32,
+        consumer: &mut impl Consumer<Note>,
+    ) -> Option<Timestamp> {
+        loop {
+            let slot = ring.peek()?;
+            let ts = self.clock.convert(slot.time());
+            if ts >= end || *budget == 0 {
+                return Some(ts);
+            }
+            *budget -= 1;
+            ring.advance();
+            consumer.slot(self.clamp(ts), cpu, slot.event());
+        }
     }
 
     #[inline]

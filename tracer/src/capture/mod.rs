@@ -15,7 +15,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use crate::counters;
-use crate::timeline::Event;
+use crate::timeline::{Event, Switch, Wake};
 use scope::Scope;
 
 #[derive(Clone, Default)]
@@ -40,6 +40,13 @@ impl Options {
 /// Where a source's events go.
 pub trait EventSink {
     fn emit(&mut self, event: Event);
+    /// The two frequent events have a way in of their own, which a sink can make quicker.
+    fn switch(&mut self, switch: Switch) {
+        self.emit(Event::Switch(switch));
+    }
+    fn wake(&mut self, wake: Wake) {
+        self.emit(Event::Wake(wake));
+    }
     /// While this is false, a source leaves its records in the kernel, where they cost counted loss
     /// and no memory.
     fn has_room(&mut self) -> bool;

@@ -149,7 +149,7 @@ fn per_cpu_counts(
 
 fn softirq(label: &[u8]) -> Option<Owner> {
     let vector = Softirq::NAMES.iter().position(|name| name.as_bytes() == label)?;
-    Some(Owner::Softirq(Softirq(vector as u8)))
+    Some(Owner::Softirq(Softirq(vector as u32)))
 }
 
 /// Rows such as `LOC` are no lines.

@@ -74,7 +74,7 @@ pub fn stand_in_waker(koid: Koid) -> Option<Waker> {
         _ if koid == TIMER => Waker::Timer,
         _ if koid == INTERRUPT => Waker::Interrupt,
         (FIXED, _) => Waker::Unknown,
-        (SOFTIRQ, vector) => Waker::Softirq(Softirq(vector as u8)),
+        (SOFTIRQ, vector) => Waker::Softirq(Softirq(vector)),
         (IRQ, line) => Waker::Irq(IrqLine(line)),
         _ => return None,
     })

@@ -50,18 +50,18 @@ pub struct Recorded {
 }
 
 impl Observer for Outputs {
-    #[inline]
+    #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
         self.encoder.interval(interval);
         self.summary.interval(interval);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cpu_slice(&mut self, slice: &CpuSlice) {
         self.summary.cpu_slice(slice);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cpu_wait(&mut self, wait: &CpuWait) {
         self.summary.cpu_wait(wait);
     }
@@ -109,27 +109,17 @@ impl TraceWriter {
         Ok(Recorded { summary: self.outputs.summary.finish(), bytes })
     }
 
-    #[inline]
     fn write(&mut self, event: &Event) {
         self.tracker.apply(event, &mut self.outputs);
         self.outputs.summary.event(event);
         self.outputs.encoder.event(event);
     }
 
-    #[cold]
-    fn write_rare(&mut self, event: Event) {
-        match event {
-            Event::End(end) => return self.end(*end),
-            // A definition explains events that are in the file already.
-            _ if self.is_full && (event.ts().is_some() || self.room() < RESERVE) => return,
-            Event::Thread(ref info) => {
-                self.declared_threads = self.declared_threads.max(info.utid.index() + 1)
-            }
-            Event::Exit { .. } => self.exited_threads += 1,
-            Event::GapEnd { lost, .. } => self.lost_events += lost,
-            _ => {}
+    #[inline(always)]
+    fn check_room(&mut self) {
+        if self.outputs.encoder.pending_len() > self.checkpoint {
+            self.make_room();
         }
-        self.write(&event);
     }
 
     fn end(&mut self, mut end: End) {
@@ -185,16 +175,41 @@ impl TraceWriter {
 }
 
 impl EventSink for TraceWriter {
-    #[inline(always)]
     fn emit(&mut self, event: Event) {
-        if matches!(event, Event::Switch(_) | Event::Wake(_)) && !self.is_full {
-            self.switches += u64::from(matches!(event, Event::Switch(Switch { edge: false, .. })));
-            self.write(&event);
-        } else {
-            self.write_rare(event);
+        match event {
+            Event::Switch(switch) => return self.switch(switch),
+            Event::End(end) => return self.end(*end),
+            // A definition explains events that are in the file already.
+            _ if self.is_full && (event.ts().is_some() || self.room() < RESERVE) => return,
+            Event::Thread(ref info) => {
+                self.declared_threads = self.declared_threads.max(info.utid.index() + 1)
+            }
+            Event::Exit { .. } => self.exited_threads += 1,
+            Event::GapEnd { lost, .. } => self.lost_events += lost,
+            _ => {}
         }
-        if self.outputs.encoder.pending_len() > self.checkpoint {
-            self.make_room();
+        self.write(&event);
+        self.check_room();
+    }
+
+    #[inline(always)]
+    fn switch(&mut self, switch: Switch) {
+        if !self.is_full {
+            self.switches += u64::from(!switch.edge);
+            self.tracker.switch(&switch, &mut self.outputs);
+            self.outputs.summary.switch(&switch);
+            self.outputs.encoder.switch(&switch);
+            self.check_room();
+        }
+    }
+
+    #[inline(always)]
+    fn wake(&mut self, wake: Wake) {
+        if !self.is_full {
+            self.tracker.wake(&wake, &mut self.outputs);
+            self.outputs.summary.wake(&wake);
+            self.outputs.encoder.wake(&wake);
+            self.check_room();
         }
     }
 

@@ -65,8 +65,8 @@ ids! {
     /// Below `Cpu::LIMIT`.
     Cpu(u16);
     IrqLine(u32);
-    /// A softirq vector.
-    Softirq(u8);
+    /// A softirq vector. As wide as the other wakers, so that a `Waker` stays in registers.
+    Softirq(u32);
 }
 
 impl Cpu {
@@ -86,6 +86,6 @@ impl Softirq {
     ];
 
     pub fn name(self) -> Option<&'static str> {
-        Self::NAMES.get(usize::from(self.0)).copied()
+        Self::NAMES.get(self.0 as usize).copied()
     }
 }

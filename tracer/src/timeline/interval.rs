@@ -95,6 +95,30 @@ impl Interval {
         }
     }
 
+    /// Becomes `starting`, in place. Copying a fresh one stalls on the stores that built it.
+    #[inline(always)]
+    pub(super) fn restart(&mut self, ts: Timestamp, state: State) {
+        let Self {
+            thread: _,
+            sampled,
+            start,
+            end,
+            state: own_state,
+            cpu,
+            priority,
+            syscall,
+            throttled_by,
+            waker,
+            stacks,
+            end_state,
+            clipped,
+        } = self;
+        (*start, *end, *own_state, *clipped, *sampled) = (ts, ts, state, false, None);
+        (*cpu, *priority, *syscall, *throttled_by, *waker, *end_state) =
+            (None, None, None, None, None, None);
+        stacks.fill(None);
+    }
+
     #[inline]
     pub fn duration(&self) -> Nanos {
         self.end - self.start

@@ -82,27 +82,34 @@ impl SummaryBuilder {
         Self { window, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self, event: &Event) {
-        match *event {
-            Event::Switch(ref switch @ Switch { ts, cpu, edge, .. }) => {
-                self.now = self.now.max(ts);
-                let counts = !edge && self.window.contains(ts);
-                let cpu = cpu_account(&mut self.cpus, cpu);
-                cpu.switches += u64::from(counts);
-                cpu.history.switch(switch, &mut self.idle_cpus);
-            }
-            Event::Wake(ref wake) => {
-                self.now = self.now.max(wake.ts);
-                if !self.brief {
-                    self.wake(wake);
-                }
-            }
+        match event {
+            Event::Switch(switch) => self.switch(switch),
+            Event::Wake(wake) => self.wake(wake),
             _ => self.rare_event(event),
         }
     }
 
-    fn wake(&mut self, wake: &Wake) {
+    #[inline(always)]
+    pub fn switch(&mut self, switch: &Switch) {
+        let Switch { ts, cpu, edge, .. } = *switch;
+        self.now = self.now.max(ts);
+        let counts = !edge && self.window.contains(ts);
+        let cpu = cpu_account(&mut self.cpus, cpu);
+        cpu.switches += u64::from(counts);
+        cpu.history.switch(switch, &mut self.idle_cpus);
+    }
+
+    #[inline(always)]
+    pub fn wake(&mut self, wake: &Wake) {
+        self.now = self.now.max(wake.ts);
+        if !self.brief {
+            self.count_waker(wake);
+        }
+    }
+
+    fn count_waker(&mut self, wake: &Wake) {
         if let Some(account) = self.living.get_mut(wake.thread)
             && self.window.contains(wake.ts)
         {
@@ -110,6 +117,7 @@ impl SummaryBuilder {
         }
     }
 
+    #[inline(never)]
     fn rare_event(&mut self, event: &Event) {
         self.now = self.now.max(event.ts().unwrap_or_default());
         match *event {

@@ -11,6 +11,7 @@ const MAGIC: u16 = 0xeb9f;
 const MAX_DEPTH: usize = 16;
 
 const INT: u32 = 1;
+const POINTER: u32 = 2;
 const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -26,10 +27,11 @@ const TYPE_TAG: u32 = 18;
 const ENUM64: u32 = 19;
 
 pub struct Types<'a> {
-    /// By id, less one.
-    types: Vec<Type<'a>>,
+    types: &'a [u8],
     strings: &'a [u8],
-    structs: FxHashMap<&'a [u8], Type<'a>>,
+    /// Where each type starts and its kind, by id less one.
+    index: Vec<(u32, u8)>,
+    structs: FxHashMap<&'a [u8], u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,9 +47,27 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(index * 4..)?.first_chunk()?))
 }
 
-impl Type<'_> {
+impl<'a> Type<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let info = word(bytes, 1)?;
+        let (kind, count) = ((info >> 24) & 0x1f, (info & 0xffff) as usize);
+        let length = match kind {
+            INT | VAR | DECL_TAG => 4,
+            ARRAY => 12,
+            ENUM | FUNC_PROTO => 8 * count,
+            STRUCT | UNION | DATASEC | ENUM64 => 12 * count,
+            _ => 0,
+        };
+        Some(Self {
+            name: word(bytes, 0)?,
+            kind,
+            size_or_type: word(bytes, 2)?,
+            data: bytes.get(12..12 + length)?,
+        })
+    }
+
     /// The members of a struct, the values of an enum or the variables of a section.
-    fn entries(&self) -> impl Iterator<Item = [u32; 3]> + use<'_> {
+    fn entries(&self) -> impl Iterator<Item = [u32; 3]> {
         let size = if self.kind == ENUM { 8 } else { 12 };
         self.data
             .chunks_exact(size)
@@ -65,32 +85,23 @@ impl<'a> Types<'a> {
         let body = bytes.get(word(bytes, 1)? as usize..)?;
         let section =
             |at| body.get(word(bytes, at)? as usize..)?.get(..word(bytes, at + 1)? as usize);
-        let mut rest = section(2)?;
-        let mut index =
-            Self { types: Vec::new(), strings: section(4)?, structs: FxHashMap::default() };
-        while !rest.is_empty() {
-            let info = word(rest, 1)?;
-            let (kind, count) = ((info >> 24) & 0x1f, (info & 0xffff) as usize);
-            let length = match kind {
-                INT | VAR | DECL_TAG => 4,
-                ARRAY => 12,
-                ENUM | FUNC_PROTO => 8 * count,
-                STRUCT | UNION | DATASEC | ENUM64 => 12 * count,
-                _ => 0,
-            };
-            let found = Type {
-                name: word(rest, 0)?,
-                kind,
-                size_or_type: word(rest, 2)?,
-                data: rest.get(12..12 + length)?,
-            };
-            if kind == STRUCT {
-                index.structs.entry(index.string(found.name)).or_insert(found);
+        let (types, strings) = (section(2)?, section(4)?);
+        let mut all = Self {
+            types,
+            strings,
+            index: Vec::with_capacity(types.len() / 12),
+            structs: FxHashMap::default(),
+        };
+        let mut start = 0;
+        while start < types.len() {
+            let found = Type::parse(&types[start..])?;
+            all.index.push((start as u32, found.kind as u8));
+            if found.kind == STRUCT {
+                all.structs.entry(all.string(found.name)).or_insert(all.index.len() as u32);
             }
-            index.types.push(found);
-            rest = &rest[12 + length..];
+            start += 12 + found.data.len();
         }
-        Some(index)
+        Some(all)
     }
 
     fn string(&self, offset: u32) -> &'a [u8] {
@@ -105,14 +116,24 @@ impl<'a> Types<'a> {
     }
 
     fn by_id(&self, id: u32) -> Option<Type<'a>> {
-        self.types.get((id as usize).checked_sub(1)?).copied()
+        Type::parse(&self.types[self.index.get((id as usize).checked_sub(1)?)?.0 as usize..])
+    }
+
+    fn id_of(&self, kind: u32, name: &str) -> Option<u32> {
+        let is_wanted = |&(start, found): &(u32, u8)| {
+            u32::from(found) == kind
+                && word(&self.types[start as usize..], 0)
+                    .is_some_and(|offset| self.is_named(offset, name))
+        };
+        Some(self.index.iter().position(is_wanted)? as u32 + 1)
     }
 
     fn by_name(&self, kind: u32, name: &str) -> Option<Type<'a>> {
-        self.types
-            .iter()
-            .find(|found| found.kind == kind && self.is_named(found.name, name))
-            .copied()
+        self.by_id(self.id_of(kind, name)?)
+    }
+
+    pub fn struct_id(&self, name: &str) -> Option<u32> {
+        self.structs.get(name.as_bytes()).copied()
     }
 
     /// Looks through typedefs, qualifiers and arrays.
@@ -147,7 +168,7 @@ impl<'a> Types<'a> {
     /// For a path such as `task_struct.se.cfs_rq`. An array stands for its first element.
     pub fn bit_offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
-        let mut parent = self.structs.get(names.next()?.as_bytes()).copied();
+        let mut parent = self.by_id(self.struct_id(names.next()?)?);
         names.try_fold(0, |total, name| {
             let (offset, id) = self.member(parent?, name, 0)?;
             parent = self.underlying(id);
@@ -160,11 +181,34 @@ impl<'a> Types<'a> {
     }
 
     pub fn size_of(&self, name: &str) -> Option<u32> {
-        Some(self.structs.get(name.as_bytes())?.size_or_type)
+        Some(self.by_id(self.struct_id(name)?)?.size_or_type)
+    }
+
+    pub fn function_id(&self, name: &str) -> Option<u32> {
+        self.id_of(FUNC, name)
     }
 
     pub fn has_function(&self, name: &str) -> bool {
-        self.by_name(FUNC, name).is_some()
+        self.function_id(name).is_some()
+    }
+
+    /// BTF in which only these functions and tracepoints keep their names, and all keep their ids.
+    /// That is all that aya needs to load a program, and it parses several times faster.
+    pub fn outline(&self, functions: &[&str], tracepoints: &[&str]) -> Vec<u8> {
+        let functions = functions.iter().map(|name| (FUNC, name.to_string()));
+        let wanted =
+            functions.chain(tracepoints.iter().map(|name| (TYPEDEF, format!("btf_trace_{name}"))));
+        let (mut types, mut strings) = (Vec::new(), vec![0]);
+        for (id, kind, name) in
+            wanted.filter_map(|(kind, name)| Some((self.id_of(kind, &name)? as usize, kind, name)))
+        {
+            types.resize(types.len().max(id), [0, POINTER << 24, 0]);
+            types[id - 1] = [strings.len() as u32, kind << 24, 0];
+            strings.extend(name.bytes().chain([0]));
+        }
+        let size = size_of_val(&*types) as u32;
+        let header = [u32::from(MAGIC) | (1 << 16), 24, 0, size, size, strings.len() as u32];
+        [bytemuck::cast_slice(&header), bytemuck::cast_slice(&types), &*strings].concat()
     }
 
     pub fn has_tracepoint(&self, name: &str) -> bool {

@@ -47,6 +47,8 @@ pub fn layout(types: &Types) -> Result<Layout> {
         task_state: task("__state").or_else(|_| task("state"))?,
         task_exit_state: task("exit_state")?,
         task_flags: task("flags")?,
+        task_stack: task("stack")?,
+        padding: 0,
         task_pid: task("pid")?,
         task_tgid: task("tgid")?,
         task_comm: task("comm")?,

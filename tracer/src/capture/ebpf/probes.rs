@@ -64,7 +64,7 @@ impl Probes {
         let settings = settings(&types, &options, sizes, cpu_mount.as_ref(), can_name_kernel_code)?;
         log::debug!("{sizes:?}, {settings:?}");
         let mut programs =
-            Programs::load(&btf, &settings, sizes).context("cannot load the eBPF programs")?;
+            Programs::load(&types, &settings, sizes).context("cannot load the eBPF programs")?;
         programs.attach(&types, &settings, options.enqueue).map_err(explain_refusal)?;
 
         let mut notices = Vec::new();

@@ -8,13 +8,14 @@ use anyhow::{Context, Result, ensure};
 use aya::maps::Array;
 use aya::programs::{BtfTracePoint, FEntry, Iter, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
-use schedtrace_common::{ABSENT, BUCKETS, NAMES_PER_CALL, Settings};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use schedtrace_common::{ABSENT, BUCKETS, CAST_PLACEHOLDER, NAMES_PER_CALL, Settings};
 
 use super::btf::Types;
 use super::sizes::Sizes;
 use crate::capture::names::Backtracer;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
+static OBJECT: &[u8] = include_bytes!("programs.o");
 
 /// Threads outside our pid namespace that can be named at one time.
 const MAX_INTRODUCED: u32 = 1 << 16;
@@ -41,18 +42,21 @@ const EVENT_PROGRAMS: [&str; 6] = [
     "cgroup_attach_task",
 ];
 
+const TYPED: [&str; 4] = ["sched_switch", "sched_migrate_task", "sched_wakeup", "sched_waking"];
+const THROTTLING: [&str; 2] = ["tg_unthrottle_up", "tg_throttle_down"];
+pub const CAST: &str = "bpf_rdonly_cast";
+
 pub struct Programs {
     pub ebpf: Ebpf,
     btf: Btf,
 }
 
 impl Programs {
-    pub fn load(btf_bytes: &[u8], settings: &Settings, sizes: Sizes) -> Result<Self> {
+    pub fn load(types: &Types, settings: &Settings, sizes: Sizes) -> Result<Self> {
         let only_if = |flag: u32, entries: u32| if flag != 0 { entries } else { 1 };
         let log_level =
             if log::log_enabled!(log::Level::Debug) { aya_log::Level::Debug as u8 } else { 0 };
-        let ebpf = EbpfLoader::new()
-            .btf(None)
+        let ebpf = loader()
             .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("CPUS", sizes.cpus)
@@ -67,8 +71,10 @@ impl Programs {
             .map_max_entries("MUTED", only_if(settings.scoped, BUCKETS))
             .map_max_entries("USER_STACKS", only_if(settings.stacks, BUCKETS))
             .map_max_entries("INTRODUCED", only_if(settings.pid_namespace, MAX_INTRODUCED))
-            .load(OBJECT)?;
-        Ok(Self { ebpf, btf: Btf::parse(btf_bytes, aya::Endianness::default())? })
+            .load(&object(types))?;
+        let outline = types
+            .outline(&["bpf_iter_task", "bpf_iter_bpf_map", THROTTLING[0], THROTTLING[1]], &TYPED);
+        Ok(Self { ebpf, btf: Btf::parse(&outline, aya::Endianness::default())? })
     }
 
     /// Whatever ends a state is attached before what begins it.
@@ -104,8 +110,7 @@ impl Programs {
             self.attach_raw(name, &[name])?;
         }
         self.attach_raw("cpuhp_step", &["cpuhp_enter", "cpuhp_exit"])?;
-        let typed = ["sched_switch", "sched_migrate_task", "sched_wakeup", "sched_waking"];
-        for name in typed.into_iter().filter(|name| enqueue || *name != "sched_wakeup") {
+        for name in TYPED.into_iter().filter(|name| enqueue || *name != "sched_wakeup") {
             let program: &mut BtfTracePoint = program(&mut self.ebpf, name)?;
             program
                 .load(name, &self.btf)
@@ -133,7 +138,7 @@ impl Programs {
         // With this off, a probe can attach and never run.
         let ftrace = std::fs::read("/proc/sys/kernel/ftrace_enabled").unwrap_or_default();
         ensure!(ftrace != b"0\n", "ftrace is switched off");
-        for name in ["tg_unthrottle_up", "tg_throttle_down"] {
+        for name in THROTTLING {
             let program: &mut FEntry = program(&mut self.ebpf, name)?;
             program
                 .load(name, &self.btf)
@@ -178,6 +183,36 @@ fn iterate(iterator: &mut Iter) -> Result<Vec<u8>> {
     let (link, mut bytes) = (iterator.attach()?, Vec::new());
     iterator.take_link(link)?.into_file()?.read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// `EbpfLoader::new` parses all of the kernel's BTF, for relocations that our object does not have.
+/// That is a third of start-up, and it is skipped only if the file cannot be opened. No other
+/// thread of ours opens files this early.
+fn loader<'a>() -> EbpfLoader<'a> {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit });
+    let loader = EbpfLoader::new();
+    let _ = setrlimit(Resource::Nofile, limit);
+    loader
+}
+
+/// The object, with `CAST_PLACEHOLDER` resolved if this kernel can.
+fn object(types: &Types) -> Vec<u8> {
+    const CALL: u8 = 0x85;
+    const KERNEL_FUNCTION: u8 = 0x20;
+    let call = |kind: u8, target: u32| {
+        u64::from_le_bytes([CALL, kind, 0, 0, 0, 0, 0, 0]) | (u64::from(target) << 32)
+    };
+
+    let mut object = OBJECT.to_vec();
+    if let Some(id) = types.function_id(CAST) {
+        for instruction in object.as_chunks_mut::<8>().0 {
+            if u64::from_le_bytes(*instruction) == call(0, CAST_PLACEHOLDER) {
+                *instruction = call(KERNEL_FUNCTION, id).to_le_bytes();
+            }
+        }
+    }
+    object
 }
 
 fn refusal(name: &str) -> String {

@@ -7,6 +7,7 @@ use schedtrace_common::{AFFINITY_BYTES, Settings};
 
 use super::btf::Types;
 use super::layout;
+use super::programs::CAST;
 use super::sizes::Sizes;
 use crate::capture::Options;
 use crate::capture::cgroups::Mount;
@@ -42,7 +43,7 @@ pub fn settings(
         blocked_functions: (can_name_kernel_code || options.stacks).into(),
         stacks: options.stacks.into(),
         bracket_interrupts: (!layout::shows_interrupts(&layout)).into(),
-        reserved: 0,
+        word_type: types.function_id(CAST).and(types.struct_id("range")).unwrap_or(0),
         layout,
     })
 }

@@ -112,10 +112,8 @@ impl Ring for CpuRing {
     fn peek(&self) -> Option<Slot> {
         let index =
             self.cpu * self.capacity as usize + (self.position & (self.capacity - 1)) as usize;
-        let words = self.slots.words()[index * 3..]
-            .first_chunk::<3>()?
-            .each_ref()
-            .map(|word| word.load(Relaxed));
+        let [time, first, second] = self.slots.words().get(index * 3..)?.first_chunk()?;
+        let words = [time.load(Relaxed), first.load(Relaxed), second.load(Relaxed)];
         let mark = lap_mark(self.position, self.capacity);
         (((words[0] ^ mark) | (words[1] ^ mark) | (words[2] ^ mark)) & LAP_BIT == 0)
             .then_some(Slot(words))

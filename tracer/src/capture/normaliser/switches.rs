@@ -33,11 +33,13 @@ impl<S: EventSink> Normaliser<S> {
             prev.switches = prev.switches.map(|count| count + 1);
             early_waker = prev.early_waker.take().filter(|_| raw.being_woken && state.is_blocked());
         }
-        let (next, next_priority) = self.switch_in(ts, cpu, raw.next, Priority(raw.next_priority));
+        let priority = Priority(raw.next_priority);
+        let next = self.switch_in(ts, cpu, raw.next, priority);
+        let next_priority = matches!(next, Occupant::Thread(_)).then_some(priority);
         let prev = std::mem::replace(&mut self.cpus[cpu.index()].shown, next);
         if prev != Occupant::Unknown || next != Occupant::Unknown {
             let syscall = if prev_state.is_blocked() { self.syscall_id(raw.syscall) } else { None };
-            self.sink.emit(Event::Switch(Switch {
+            self.sink.switch(Switch {
                 ts,
                 cpu,
                 prev,
@@ -46,7 +48,7 @@ impl<S: EventSink> Normaliser<S> {
                 next,
                 next_priority,
                 edge: false,
-            }));
+            });
         }
         if let Some(waker) = early_waker {
             // The waker came before the switch, so the sleep is over as it begins.
@@ -59,20 +61,14 @@ impl<S: EventSink> Normaliser<S> {
 
     /// Gives the CPU to `key`, and returns what the trace may show of that.
     #[inline]
-    fn switch_in(
-        &mut self,
-        ts: Timestamp,
-        cpu: Cpu,
-        key: TaskKey,
-        priority: Priority,
-    ) -> (Occupant, Option<Priority>) {
+    fn switch_in(&mut self, ts: Timestamp, cpu: Cpu, key: TaskKey, priority: Priority) -> Occupant {
         self.cpus[cpu.index()].current = Some(key);
         if key == TaskKey::IDLE {
             return self.visible_occupant(ts, cpu);
         }
         let Some(next) = self.tasks.get_mut(&key) else {
             self.anomalies.unnamed_switches += u64::from(self.live);
-            return (Occupant::Unknown, None);
+            return Occupant::Unknown;
         };
         next.priority = priority;
         let is_expected =
@@ -84,8 +80,8 @@ impl<S: EventSink> Normaliser<S> {
         let was_throttled = next.throttled_by.is_some();
         next.set_state(State::Running, cpu, &mut self.cpus);
         match next.traced() {
-            Some(thread) if !was_throttled => (Occupant::Thread(thread), Some(priority)),
-            None if self.cpus[cpu.index()].waiting == 0 => (Occupant::Unknown, None),
+            Some(thread) if !was_throttled => Occupant::Thread(thread),
+            None if self.cpus[cpu.index()].waiting == 0 => Occupant::Unknown,
             _ => {
                 if was_throttled {
                     self.ran_while_throttled(key, cpu);
@@ -167,29 +163,29 @@ impl<S: EventSink> Normaliser<S> {
     }
 
     #[inline]
-    fn visible_occupant(&mut self, ts: Timestamp, cpu: Cpu) -> (Occupant, Option<Priority>) {
+    fn visible_occupant(&mut self, ts: Timestamp, cpu: Cpu) -> Occupant {
         let view = &self.cpus[cpu.index()];
         let is_wanted = !self.host.info.scoped || view.waiting > 0;
-        let thread = match view.current.filter(|_| self.started) {
-            Some(TaskKey::IDLE) if is_wanted => return (Occupant::Idle, None),
-            Some(TaskKey::IDLE) | None => None,
-            Some(key) => self
-                .tasks
-                .get(&key)
-                .filter(|task| is_wanted || task.in_scope)
-                .map(|task| (key, task.priority)),
-        };
-        let shown = thread.and_then(|(key, priority)| {
-            Some((Occupant::Thread(self.utid(ts, key)?), Some(priority)))
-        });
-        shown.unwrap_or((Occupant::Unknown, None))
+        match view.current.filter(|_| self.started) {
+            Some(TaskKey::IDLE) if is_wanted => Occupant::Idle,
+            Some(key)
+                if key != TaskKey::IDLE
+                    && self.tasks.get(&key).is_some_and(|task| is_wanted || task.in_scope) =>
+            {
+                self.utid(ts, key).map_or(Occupant::Unknown, Occupant::Thread)
+            }
+            _ => Occupant::Unknown,
+        }
     }
 
     /// Makes the trace show what it should of the CPU, where no switch does.
     pub(super) fn show_cpu(&mut self, ts: Timestamp, cpu: Cpu) {
-        let (next, next_priority) = self.visible_occupant(ts, cpu);
+        let next = self.visible_occupant(ts, cpu);
         let prev = std::mem::replace(&mut self.cpus[cpu.index()].shown, next);
         if prev != next {
+            let shown =
+                self.cpus[cpu.index()].current.filter(|_| matches!(next, Occupant::Thread(_)));
+            let next_priority = shown.and_then(|key| Some(self.tasks.get(&key)?.priority));
             self.sink.emit(Event::Switch(Switch::edge(ts, cpu, prev, next, next_priority)));
         }
     }

@@ -32,7 +32,7 @@ impl Interrupts {
     pub(super) fn classify(&mut self, context: WakeContext) -> Option<Waker> {
         let has = |flag| context.flags & flag != 0;
         self.counted_high |= has(WakeContext::COUNT_HIGH);
-        let vector = Softirq(context.softirq_vector);
+        let vector = Softirq(context.softirq_vector.into());
         if has(WakeContext::COUNT_HIGH) || (has(WakeContext::COUNT_MIDDLE) && !self.counted_high) {
             // On some architectures the timer has a line, so it is asked for first.
             let line = context
@@ -50,6 +50,10 @@ impl Interrupts {
             (has(WakeContext::SOFTIRQ) && !is_own).then_some(Waker::Softirq(vector))
         }
     }
+}
+
+fn woken_state(awaits_enqueue: bool) -> State {
+    if awaits_enqueue { State::Waking } else { State::Runnable }
 }
 
 impl<S: EventSink> Normaliser<S> {
@@ -73,14 +77,15 @@ impl<S: EventSink> Normaliser<S> {
             None => RawWaker::Task(raw.current),
         };
         if task.state.is_blocked() || (task.state == State::Unknown && !raw.on_cpu) {
-            self.wake(ts, raw.task, Cpu(raw.cpu), waker, false);
+            let (cpu, thread) = (Cpu(raw.cpu), task.traced());
+            task.set_state(woken_state(self.options.enqueue), cpu, &mut self.cpus);
+            self.announce_wake(ts, (raw.task, thread), cpu, waker, false);
         } else {
             // Either it cancels a sleep or it has overtaken one. The next switch tells which.
             task.early_waker = Some(waker);
         }
     }
 
-    #[inline]
     pub(super) fn wake(
         &mut self,
         ts: Timestamp,
@@ -93,11 +98,23 @@ impl<S: EventSink> Normaliser<S> {
         else {
             return;
         };
-        let state = if self.options.enqueue && !created { State::Waking } else { State::Runnable };
-        task.set_state(state, cpu, &mut self.cpus);
-        if let Some(thread) = task.traced().filter(|_| self.live) {
+        let thread = task.traced();
+        task.set_state(woken_state(self.options.enqueue && !created), cpu, &mut self.cpus);
+        self.announce_wake(ts, (key, thread), cpu, waker, created);
+    }
+
+    #[inline(always)]
+    fn announce_wake(
+        &mut self,
+        ts: Timestamp,
+        (key, thread): (TaskKey, Option<Utid>),
+        cpu: Cpu,
+        waker: RawWaker,
+        created: bool,
+    ) {
+        if let Some(thread) = thread.filter(|_| self.live) {
             let waker = self.resolve(ts, waker);
-            self.sink.emit(Event::Wake(Wake { ts, thread, cpu, waker, created }));
+            self.sink.wake(Wake { ts, thread, cpu, waker, created });
         }
         self.reached_queue(ts, key, cpu);
     }
@@ -112,7 +129,7 @@ impl<S: EventSink> Normaliser<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn resolve(&mut self, ts: Timestamp, waker: RawWaker) -> Waker {
         let waker = match waker {
             RawWaker::Other(waker) => waker,

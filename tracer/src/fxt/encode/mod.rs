@@ -50,7 +50,7 @@ struct ProcessEntry {
 }
 
 impl Encoder {
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self, event: &Event) {
         match event {
             Event::Switch(switch) => self.switch(switch),
@@ -59,6 +59,7 @@ impl Encoder {
         }
     }
 
+    #[inline]
     pub fn pending_len(&self) -> usize {
         self.out.bytes.len()
     }
@@ -69,8 +70,8 @@ impl Encoder {
         std::mem::replace(&mut self.out.bytes, empty)
     }
 
-    #[inline]
-    fn switch(&mut self, switch: &Switch) {
+    #[inline(always)]
+    pub fn switch(&mut self, switch: &Switch) {
         let outgoing = self.occupant(switch.prev, switch.cpu, switch.prev_state);
         let incoming = self.occupant(switch.next, switch.cpu, State::Running);
         self.hand_over(switch.cpu, switch.next, switch.ts);
@@ -92,8 +93,8 @@ impl Encoder {
         record.optional(RecordWriter::indexed, Key::Syscall, syscall).flag(Key::Edge, switch.edge);
     }
 
-    #[inline]
-    fn wake(&mut self, wake: &Wake) {
+    #[inline(always)]
+    pub fn wake(&mut self, wake: &Wake) {
         let waker = match wake.waker {
             Waker::Thread(thread) => self.koid(thread),
             Waker::Timer => koid::TIMER,

@@ -15,8 +15,7 @@ use super::*;
 #[derive(Clone, Debug, Default)]
 pub struct Tracker {
     catalog: Catalog,
-    /// Boxed, so that one long-lived thread among short-lived ones keeps only a small page alive.
-    threads: IdMap<Utid, Box<ThreadTrack>>,
+    threads: IdMap<Utid, ThreadTrack>,
     /// The open slice of each CPU that has been seen, by number.
     cpus: Vec<Option<CpuSlice>>,
     open_gaps: BTreeSet<Option<Cpu>>,
@@ -40,7 +39,7 @@ impl Tracker {
         all.filter(|(_, occupant)| *occupant != Occupant::Unknown)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, event: &Event, observer: &mut impl Observer) {
         match event {
             Event::Switch(switch) => self.switch(switch, observer),
@@ -60,6 +59,7 @@ impl Tracker {
         }
     }
 
+    #[inline(never)]
     fn apply_rare(&mut self, event: &Event, observer: &mut impl Observer) {
         let ts = self.advance(event.ts().unwrap_or_default());
         self.catalog.declare(event);
@@ -67,7 +67,7 @@ impl Tracker {
         match *event {
             Event::Start(ref info) => info.cpus.iter().for_each(|&cpu| _ = self.cpu(cpu)),
             Event::Thread(ref info) => {
-                let new = || Box::new(ThreadTrack::new(info.utid, ts));
+                let new = || ThreadTrack::new(info.utid, ts);
                 let track = self.threads.get_or_insert_with(info.utid, new);
                 track.in_scope = info.in_scope;
                 if !info.in_scope && track.open.state != State::Running {
@@ -112,7 +112,7 @@ impl Tracker {
         self.now
     }
 
-    #[inline]
+    #[inline(always)]
     fn cpu(&mut self, cpu: Cpu) -> &mut CpuSlice {
         if cpu.index() >= self.cpus.len() {
             self.cpus.resize(cpu.index() + 1, None);
@@ -126,8 +126,8 @@ impl Tracker {
         })
     }
 
-    #[inline]
-    fn switch(&mut self, switch: &Switch, observer: &mut impl Observer) {
+    #[inline(always)]
+    pub fn switch(&mut self, switch: &Switch, observer: &mut impl Observer) {
         let ts = self.advance(switch.ts);
         let mut prev = self.cpu(switch.cpu).occupant;
         if prev != switch.prev && !switch.edge {
@@ -162,7 +162,7 @@ impl Tracker {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn switch_out(&mut self, thread: Utid, switch: &Switch, observer: &mut impl Observer) {
         let Some(track) = self.threads.get_mut(thread) else { return };
         let left_as = match switch.prev_state {
@@ -182,7 +182,7 @@ impl Tracker {
     }
 
     /// Returns the CPU's new occupant, which is unknown if the thread was never declared.
-    #[inline]
+    #[inline(always)]
     fn switch_in(
         &mut self,
         thread: Utid,
@@ -206,8 +206,8 @@ impl Tracker {
         Occupant::Thread(thread)
     }
 
-    #[inline]
-    fn wake(&mut self, wake: &Wake, observer: &mut impl Observer) {
+    #[inline(always)]
+    pub fn wake(&mut self, wake: &Wake, observer: &mut impl Observer) {
         let ts = self.advance(wake.ts);
         let Some(track) = self.threads.get_mut(wake.thread) else { return };
         track.release(observer);
@@ -269,7 +269,7 @@ impl Tracker {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn hand_over(slice: &mut CpuSlice, ts: Timestamp, next: Occupant, observer: &mut impl Observer) {
     slice.end = ts;
     if ts > slice.start {

@@ -38,7 +38,7 @@ impl ThreadTrack {
         if open.state.waits_for_cpu() {
             observer.cpu_wait(&self.take_wait());
         }
-        self.open = Interval::starting(self.open.thread, ts, state);
+        self.open.restart(ts, state);
     }
 
     /// The thread goes out of sight.
