@@ -170,7 +170,10 @@ fn a_storm_costs_counted_loss() -> Result<()> {
     let (trace, finished) = lab.record("trace.fxt", "--buffer-size 3KiB -d 2s")?;
     assert!(finished.elapsed < LONGEST_STOP && finished.peak_rss_bytes < 100 << 20, "{finished:?}");
     let report = trace.report()?;
-    assert!(report.complete && report.lost_events > 1000 && finished.stdout.contains("LOST"));
+    assert!(report.complete && report.lost_events > 1000);
+    for text in ["LOST", "UNKNOWN"] {
+        assert!(finished.stdout.contains(text), "{finished:?}");
+    }
     assert_ne!(report.rest["self_check"]["verdict"], "disagree");
     assert!(fs::metadata(&trace.path)?.len() < 100 << 20);
     Ok(())

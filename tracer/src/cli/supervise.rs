@@ -60,6 +60,7 @@ impl Supervisor {
 
     /// The command was never started, so it must not seem to have succeeded.
     pub fn forgo_command(&mut self, because_of: Signal) {
+        notify("stopped before the command was started");
         self.status = (128 + because_of.as_raw() as u8).into();
     }
 

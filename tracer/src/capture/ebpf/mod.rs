@@ -150,7 +150,9 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        missed += normaliser.close_gaps(end, &lost);
+        let outside_gaps = normaliser.close_gaps(end, &lost);
+        // What is lost after the file has filled up is no part of the trace.
+        missed += if normaliser.sink.is_closed() { 0 } else { outside_gaps };
 
         namer.ask(std::mem::take(&mut normaliser.errands.names));
         namer.finish().for_each(|definition| normaliser.sink.emit(definition));

@@ -28,7 +28,7 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
         }
     };
     say("Recorded    ", &format!("{} of {}", duration(summary.duration_ns), summary.scope), 2);
-    say("Activity    ", &health::activity(summary), 2);
+    say("Activity    ", &health::activity(summary), 3);
     say("Events      ", &health::events(summary), 3);
     match health::source(summary) {
         Some(source) => say("Source      ", source, 3),
@@ -89,7 +89,12 @@ fn threads(page: &mut Page, summary: &Summary, room: usize) {
     let mut columns = identity::<Row>(|row| row);
     columns.extend(active_states::<Row>(|row| &row.activity));
     columns.extend([
-        Column::figure("SWITCHES", |row: &Row| count(row.activity.switches)),
+        // Both would leave no room for names.
+        if summary.gaps.is_empty() {
+            Column::figure("SWITCHES", |row: &Row| count(row.activity.switches))
+        } else {
+            Column::figure("UNKNOWN", |row: &Row| duration(row.activity.unknown_ns))
+        },
         Column::figure("WORST WAIT", |row: &Row| or_unknown(row.activity.cpu_wait, worst)),
     ]);
     page.lines.push(String::new());

@@ -17,6 +17,9 @@ pub fn activity(summary: &Summary) -> String {
         super::time(total.runnable_ns),
         counted(total.switches, "switch"),
     );
+    if !summary.gaps.is_empty() {
+        text += ", besides what gaps hide";
+    }
     if total.throttled_ns.is_none() {
         text += "; any throttling counts as CPU wait";
     }
