@@ -1,4 +1,5 @@
 mod damage;
+mod fixture;
 mod foreign;
 mod properties;
 mod records;
