@@ -52,7 +52,7 @@ pub fn is_unknown_occupant(koid: Koid) -> bool {
 }
 
 pub fn softirq(vector: Softirq) -> Koid {
-    made_up(SOFTIRQ, vector.0.into())
+    made_up(SOFTIRQ, vector.0)
 }
 
 pub fn irq(line: IrqLine) -> Koid {
