@@ -7,3 +7,4 @@ mod harness;
 mod query;
 mod record;
 mod stacks;
+mod why;

@@ -9,6 +9,7 @@ mod harness;
 mod reasons;
 mod record;
 mod stacks;
+mod why;
 mod z_lockdown;
 
 /// Runs before `main`, so that no test can take a real machine's CPUs offline.

@@ -10,6 +10,7 @@ mod report;
 pub mod stacks;
 mod terminal;
 mod truth;
+mod why;
 
 pub use lab::Lab;
 pub use loaded::Loaded;
@@ -19,3 +20,4 @@ pub use report::{Report, ThreadReport};
 pub use rustix::process::Signal;
 pub use terminal::Terminal;
 pub use truth::{ThreadTruth, Truth};
+pub use why::{Why, WhyPart, WhyThread};

@@ -1,5 +1,6 @@
 //! What a trace means. An analysis returns data and never prints.
 
+pub mod blame;
 pub mod diff;
 mod latency;
 pub mod sql;

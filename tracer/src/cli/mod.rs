@@ -8,6 +8,7 @@ mod scope;
 mod supervise;
 mod usage;
 mod values;
+mod why;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Query(query::Args),
     /// Say what changed between two traces
     Diff(diff::Args),
+    /// Say why a thread was slow, and who is to blame
+    Why(why::Args),
 }
 
 pub fn run() -> ExitCode {
@@ -62,6 +65,7 @@ pub fn run() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Query(args) => query::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Why(args) => why::run(args),
     };
     outcome.unwrap_or_else(|error| {
         notify(format_args!("{error:#}"));

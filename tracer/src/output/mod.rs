@@ -9,6 +9,8 @@ pub mod sink;
 mod summary;
 mod table;
 pub mod units;
+mod why;
 
 pub use diff::diff;
 pub use summary::{ReportJson, closing_screen, report};
+pub use why::{why, why_in_a_sentence};

@@ -30,30 +30,41 @@ pub fn report(bench: &Bench) -> Result<()> {
     for (name, other) in bench.others_with_commands() {
         let is_perf = matches!(other, Recorder::Peer(Peer::Perf));
         let name = if is_perf { "`perf sched timehist -s`" } else { name };
-        let mut peaks = Vec::new();
+        let (mut peaks, mut why_paces) = (Vec::new(), Vec::<Samples>::new());
         for millions in MILLIONS {
-            let command = |recorder: &Recorder, kept: &str| {
-                prepare(bench, recorder, "ping-pong", millions, kept)?;
-                anyhow::Ok(match recorder {
+            prepare(bench, &bench.ours("trace.fxt"), "ping-pong", millions, "ours.fxt")?;
+            prepare(bench, &other, "ping-pong", millions, "theirs")?;
+            let compare = |verb: &str, subject: &str, targets: [Option<f64>; 2]| {
+                let theirs = match &other {
                     Recorder::Schedtrace { binary, .. } => {
-                        lab.command(binary, &format!("report {kept}"))
+                        lab.command(binary, &format!("{verb} theirs {subject}"))
                     }
-                    Recorder::Peer(_) => {
-                        lab.command("perf", &format!("sched timehist -s -i {kept}"))
-                    }
-                })
+                    Recorder::Peer(_) => lab.command("perf", "sched timehist -s -i theirs"),
+                };
+                let ours = lab.schedtrace(&format!("{verb} ours.fxt {subject}"));
+                let [ours, theirs] = alternate(bench, [ours, theirs])?;
+                let [time, memory] = targets.map(|target| target.filter(|_| is_perf));
+                let measure = format!("`{verb}` on {millions} million switches: ms");
+                print_ratio(&measure, &milliseconds(&ours), name, &milliseconds(&theirs), time);
+                print_ratio(
+                    "the same: peak MiB",
+                    &peak_mib(&ours),
+                    name,
+                    &peak_mib(&theirs),
+                    memory,
+                );
+                anyhow::Ok(ours)
             };
-            let commands =
-                [command(&bench.ours("trace.fxt"), "ours.fxt")?, command(&other, "theirs")?];
-            let [ours, theirs] = alternate(bench, commands)?;
-            let measure = format!("`report` on {millions} million switches: ms");
-            let target = is_perf.then_some(1.0 / 3.0);
-            print_ratio(&measure, &milliseconds(&ours), name, &milliseconds(&theirs), target);
-            let target = is_perf.then_some(0.25);
-            print_ratio("the same: peak MiB", &peak_mib(&ours), name, &peak_mib(&theirs), target);
-            peaks.push(peak_mib(&ours));
+            peaks.push(peak_mib(&compare("report", "", [Some(1.0 / 3.0), Some(0.25)])?));
+            // Both threads, as a pool: every wait of each is followed.
+            let runs = compare("why", "ping-pong", [Some(1.0), None])?;
+            let pace = |run: &Finished| run.elapsed.as_secs_f64() * 1e3 / f64::from(millions);
+            why_paces.push(runs.iter().map(pace).collect());
         }
-        print_ratio("the same: peak MiB", &peaks[1], "on 1 million", &peaks[0], Some(1.2));
+        let measure = "`report` on 10 million switches: peak MiB";
+        print_ratio(measure, &peaks[1], "on 1 million", &peaks[0], Some(1.2));
+        let measure = "`why` on 10 million switches: ms a million";
+        print_ratio(measure, &why_paces[1], "on 1 million", &why_paces[0], Some(1.2));
     }
     Ok(())
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::crew::Crew;
+use crate::slowdowns::compute;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -20,11 +20,9 @@ pub struct Options {
 impl Options {
     pub fn spawn(self, crew: &mut Crew) -> Result<()> {
         crew.spawn(crew.name("bursts"), move |worker| {
-            let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime));
             let mut bursts = 0;
             while worker.has_time() {
-                let end = cpu_time()? + self.burst;
-                while cpu_time()? < end {}
+                compute(self.burst)?;
                 std::thread::sleep(self.sleep);
                 bursts += 1;
             }

@@ -153,7 +153,16 @@ fn truth(task: &Task, done: Done) -> Result<ThreadTruth> {
 
 /// Gives the calling thread a policy that has no priority, such as `SCHED_BATCH`.
 pub fn set_policy(policy: libc::c_int) -> Result<()> {
-    let parameters = libc::sched_param { sched_priority: 0 };
+    set_scheduler(policy, 0)
+}
+
+/// Lets the calling thread keep its CPU from every ordinary thread.
+pub fn set_real_time() -> Result<()> {
+    set_scheduler(libc::SCHED_FIFO, 1)
+}
+
+fn set_scheduler(policy: libc::c_int, sched_priority: libc::c_int) -> Result<()> {
+    let parameters = libc::sched_param { sched_priority };
     // SAFETY: the pointer is to a live local, which the kernel only reads.
     if unsafe { libc::sched_setscheduler(0, policy, &parameters) } != 0 {
         return Err(io::Error::last_os_error()).context("cannot set the scheduling policy");
@@ -161,7 +170,7 @@ pub fn set_policy(policy: libc::c_int) -> Result<()> {
     Ok(())
 }
 
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

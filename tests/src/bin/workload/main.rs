@@ -8,8 +8,10 @@ mod churn;
 mod crew;
 mod exec;
 mod ping_pong;
+mod relay;
 mod server;
 mod sleeper;
+mod slowdowns;
 mod spinner;
 mod yielders;
 
@@ -45,6 +47,10 @@ enum Workload {
     Bursts(bursts::Options),
     /// Calls exec from a second thread, and prints nothing
     Exec(exec::Options),
+    /// Processes that each wait for the next, of which the last computes
+    Relay(relay::Options),
+    #[command(flatten)]
+    Slowdown(slowdowns::Slowdown),
 }
 
 fn main() -> Result<()> {
@@ -59,6 +65,8 @@ fn main() -> Result<()> {
         Workload::Sleeper(options) => options.spawn(&mut crew),
         Workload::Bursts(options) => options.spawn(&mut crew),
         Workload::Exec(options) => options.spawn(&mut crew),
+        Workload::Relay(options) => options.spawn(&mut crew),
+        Workload::Slowdown(slowdown) => slowdown.spawn(&mut crew),
     }?;
     crew.finish()
 }

@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 
 pub(super) use closing::argument;
 pub use closing::closing_screen;
+pub(super) use columns::{cgroup, thread_label};
 pub use findings::ReportJson;
 pub(super) use findings::{holder_label, threads_label};
 use jiff::tz::TimeZone;

@@ -1,0 +1,119 @@
+//! Why a thread was slow: its time, split into parts that add up and followed to their causes.
+//!
+//! Give a stream's events to a [`HistoryBuilder`]. Its [`History`] then explains any [`Subject`].
+
+mod builder;
+mod causes;
+mod episodes;
+mod forest;
+mod history;
+mod model;
+mod names;
+mod notes;
+mod publish;
+mod subject;
+mod sweep;
+mod tally;
+#[cfg(test)]
+pub(crate) mod tests;
+mod totals;
+mod walk;
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use jiff::tz::TimeZone;
+
+pub use self::builder::HistoryBuilder;
+use self::episodes::{Episode, Episodes};
+pub use self::history::History;
+use self::history::length;
+pub use self::model::*;
+use self::subject::Selection;
+pub use self::subject::Subject;
+use self::tally::Tally;
+use self::walk::Walker;
+use super::{Moment, Window};
+use crate::fxt;
+use crate::timeline::*;
+
+/// Explains a subject in a trace file, or in the part of it between two moments.
+pub fn of_file(
+    path: &Path,
+    subject: &Subject,
+    from: Option<Moment>,
+    to: Option<Moment>,
+) -> Result<Blame> {
+    let zone = TimeZone::system();
+    let (mut builder, mut window) = (HistoryBuilder::default(), None);
+    let outcome = fxt::read(path, |event| {
+        if let Event::Start(trace) = event {
+            let resolved = window.insert(Window::resolve(from, to, trace, &zone));
+            builder = HistoryBuilder::within(resolved.as_ref().copied().unwrap_or_default());
+        }
+        builder.event(event);
+    })?;
+    let window = window
+        .with_context(|| format!("{} is cut short before its first event", path.display()))??;
+    let (end, history) = (builder.now(), builder.finish());
+    window.check_overlap(&history.catalog.trace, end, &zone)?;
+    Ok(Blame { fault: outcome.fault.map(|fault| fault.to_string()), ..history.explain(subject)? })
+}
+
+impl History {
+    /// Fails if the subject matches no thread that has time in the window.
+    pub fn explain(&self, subject: &Subject) -> Result<Blame> {
+        // One thread's walk takes less than this. Small traces can afford many times more.
+        self.explain_in_steps(subject, 2 * self.size() + 2_000_000)
+    }
+
+    fn explain_in_steps(&self, subject: &Subject, steps: usize) -> Result<Blame> {
+        let Selection { threads, chosen_by, note } = self.select(subject)?;
+        let (mut tally, episodes) = self.tally(&threads, steps);
+        threads.iter().for_each(|&thread| tally.apply_totals(thread));
+        let tally = tally.add_up();
+        let [breakdown, outline] = tally.trees();
+        Ok(Blame {
+            threads: threads.iter().map(|&thread| self.who(thread)).collect(),
+            name: self
+                .group(threads.iter().map(|&it| (it, Nanos::ZERO)))
+                .and_then(|group| group.name),
+            chosen_by,
+            wall_ns: tally.wall(),
+            cause: tally.cause().context("the thread has no time in the trace")?,
+            causes_by_name: tally.causes_by_name(),
+            breakdown,
+            outline,
+            worst_delays: episodes.finish().iter().filter_map(|it| self.delay(it)).collect(),
+            notes: note.into_iter().chain(tally.notes(&threads)).collect(),
+            source: self.catalog.trace.source.name(),
+            trace_start_ns: self.catalog.trace.ts,
+            start_ns: self.window.start,
+            duration_ns: length(&self.window),
+            fault: None,
+        })
+    }
+
+    /// Walks each thread's chains, unless that would take more than `steps`.
+    fn tally(&self, threads: &[Utid], steps: usize) -> (Tally<'_>, Episodes) {
+        let mut walker = Walker::new(self, threads);
+        for &thread in threads {
+            if walker.steps > steps {
+                drop(walker);
+                return sweep::sweep(self, threads);
+            }
+            walker.walk(thread, self.life(thread).observed.clone());
+        }
+        (walker.tally, walker.episodes)
+    }
+
+    fn delay(&self, Episode { victim, stretch, .. }: &Episode) -> Option<Delay> {
+        let mut walker = Walker::new(self, &[*victim]);
+        walker.walk(*victim, stretch.clone());
+        let tally = walker.tally.add_up();
+        let Part { kind, thread, .. } = tally.cause()?.part;
+        let cause = tally.causes_by_name().into_iter().next()?;
+        let (ts, duration_ns) = (stretch.start, length(stretch));
+        Some(Delay { ts, kind, thread, duration_ns, victim: self.who(*victim), cause })
+    }
+}

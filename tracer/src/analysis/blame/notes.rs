@@ -1,0 +1,165 @@
+//! What else a reader needs in order to act on the answer, or to doubt it.
+
+use std::cmp::Reverse;
+
+use super::history::*;
+use super::model::*;
+use super::publish::{bundle_by, is_share, total};
+use super::tally::{Entry, Tally, What};
+use crate::timeline::*;
+
+const STEAL: &str = "cpu.steal_time";
+const IRQ: &str = "cpu.irq_time";
+const SOFTIRQ: &str = "cpu.softirq_time";
+const KERNEL_TIME: &str = "thread.kernel_time";
+const MINOR_FAULTS: &str = "thread.minor_faults";
+pub(super) const COUNTERS: [&str; 6] =
+    [STEAL, IRQ, SOFTIRQ, KERNEL_TIME, MINOR_FAULTS, CounterInfo::THROTTLED_TIME];
+
+/// Counters move in ticks of 10 ms, so less than this is noise.
+const LEAST_COUNTED: Nanos = Nanos::from_millis(30);
+/// Other CPUs are looked at during this many of a thread's longest waits.
+const WAITS_EXAMINED: usize = 1000;
+
+impl Tally<'_> {
+    pub fn notes(&self, subject: &[Utid]) -> Vec<Note> {
+        let mut notes = Vec::new();
+        // A pool's idle threads must not hide what happened to the others.
+        let life = subject.iter().map(|&it| length(&self.history.life(it).observed)).max();
+        let matters = |time| is_share(time, 5, life.unwrap_or_default());
+        let of_kind = |kind| self.leaves().filter(move |leaf| leaf.key.kind() == kind);
+        for bundle in bundle_by(of_kind(Kind::Unknown), |leaf| leaf.key.what) {
+            if let What::End(ChainEnd::Unknown(reason)) = bundle[0].key.what
+                && matters(total(&bundle))
+            {
+                notes.extend(self.history.sampled(subject).filter(|_| reason == Reason::Source));
+                notes.push(Note::Unknown { reason, duration_ns: total(&bundle) });
+            }
+        }
+        let waits = bundle_by(of_kind(Kind::CpuWait), |leaf| leaf.key.family);
+        if let Some(waits) = waits.first().filter(|waits| matters(total(waits))) {
+            let waiter = waits[0].parties.first().copied().unwrap_or(subject[0]);
+            notes.extend(self.unseen_throttling(waiter, waits));
+            let is_busy = |leaf: &&Entry| leaf.key.what != What::CpuWait(HeldBy::Idle);
+            let busy: Vec<_> = waits.iter().copied().filter(is_busy).collect();
+            notes.extend(self.history.affinity(waiter).filter(|_| matters(total(&busy))));
+        }
+        let runs = bundle_by(of_kind(Kind::Running), |leaf| leaf.key.thread);
+        if let Some(runs) = runs.first().filter(|runs| matters(total(runs))) {
+            notes.extend(self.history.stolen(runs));
+            let sole = Some(subject[0]).filter(|_| subject.len() == 1);
+            let runner = runs[0].key.thread.or(sole);
+            notes.extend(runner.and_then(|thread| self.history.kernel_time(thread)));
+        }
+        notes
+    }
+
+    fn unseen_throttling(&self, waiter: Utid, waits: &[&Entry]) -> Option<Note> {
+        let history = self.history;
+        if history.catalog.trace.sees.throttling {
+            return None;
+        }
+        let path = history.cgroup(waiter).map(|cgroup| &cgroup.path.0);
+        let limited = history.catalog.cgroups.values().find(|cgroup| {
+            let rest = path.and_then(|path| path.strip_prefix(&*cgroup.path.0));
+            let holds = |rest: &[u8]| matches!(rest, [] | [b'/', ..]) || *cgroup.path.0 == *b"/";
+            cgroup.quota.is_some() && rest.is_some_and(holds)
+        });
+        let limit = limited.map(|cgroup| history.limit(cgroup.id));
+        // Leaving idle takes microseconds.
+        let on_idle_cpu = waits.iter().filter(|leaf| leaf.key.what == What::CpuWait(HeldBy::Idle));
+        let idle: Nanos = on_idle_cpu.map(|leaf| leaf.time).sum();
+        let long_waits = history.cpu_waits(waiter).filter(|it| length(it) > Nanos::from_millis(5));
+        let is_odd = is_share(idle, 50, total(waits))
+            && is_share(long_waits.map(|wait| length(&wait)).sum(), 50, idle);
+        let counted =
+            |it: &CgroupInfo| history.grown(Owner::Cgroup(it.id), CounterInfo::THROTTLED_TIME);
+        let throttled_ns = limited.and_then(|cgroup| counted(cgroup)).map(Nanos);
+        let may_be_throttled = limit.is_some() && throttled_ns != Some(Nanos::ZERO);
+        (may_be_throttled || is_odd).then_some(Note::ThrottlingUnseen { limit, throttled_ns })
+    }
+}
+
+impl History {
+    fn cpu_waits(&self, thread: Utid) -> impl Iterator<Item = Stretch> {
+        let waits = self.doings(thread).filter(|(_, doing)| matches!(doing, Doing::CpuWait(_)));
+        waits.map(|(piece, _)| piece)
+    }
+
+    fn affinity(&self, thread: Utid) -> Option<Note> {
+        let allowed = self.info(thread).context.affinity.clone()?;
+        let is_allowed = |cpu: Cpu| {
+            allowed.split(',').any(|range| {
+                let (first, last) = range.split_once('-').unwrap_or((range, range));
+                matches!((first.parse(), last.parse()), (Ok(a), Ok(b)) if (a..=b).contains(&cpu.0))
+            })
+        };
+        // Only its last affinity is known, which may not be the one under which it waited.
+        let (mut waited, mut elsewhere) = Default::default();
+        for (piece, doing) in self.doings(thread) {
+            if let Doing::CpuWait(Some(cpu)) = doing {
+                *if is_allowed(cpu) { &mut waited } else { &mut elsewhere } += length(&piece);
+            }
+        }
+        let cpus = &self.catalog.trace.cpus;
+        if (elsewhere > Nanos::ZERO && is_share(elsewhere, 20, waited))
+            || cpus.iter().all(|&cpu| is_allowed(cpu))
+        {
+            return None;
+        }
+        let mut waits: Vec<_> = self.cpu_waits(thread).collect();
+        if waits.len() > WAITS_EXAMINED {
+            waits.select_nth_unstable_by_key(WAITS_EXAMINED, |wait| Reverse(length(wait)));
+            waits.truncate(WAITS_EXAMINED);
+        }
+        let of_ns = waits.iter().map(length).sum();
+        let barred = cpus.iter().filter(|&&cpu| !is_allowed(cpu));
+        let idlest = barred.filter_map(|&cpu| {
+            let track = self.cpus.get(cpu.index())?;
+            let turns = waits.iter().flat_map(|wait| track.during(wait.clone(), &mut 0));
+            let idle = turns.filter(|(_, occupant)| *occupant == Occupant::Idle);
+            Some(IdleCpu { cpu, idle_ns: idle.map(|(turn, _)| length(&turn)).sum(), of_ns })
+        });
+        let idle = idlest
+            .max_by_key(|it| it.idle_ns)
+            .filter(|it| of_ns > Nanos::ZERO && is_share(it.idle_ns, 20, of_ns));
+        Some(Note::Affinity { thread: self.who(thread), allowed, cpus: cpus.len(), idle })
+    }
+
+    fn grown(&self, owner: Owner, counter: &str) -> Option<u64> {
+        let (id, _) = self.catalog.counters.iter().find(|(_, info)| info.name == counter)?;
+        Some(self.growth.get(&(owner, id))?.total)
+    }
+
+    /// What was taken from the CPU on which most of `runs` ran.
+    fn stolen(&self, runs: &[&Entry]) -> impl Iterator<Item = Note> {
+        let cpu = runs[0].by_cpu.iter().max_by_key(|(_, time)| time).map(|&(cpu, _)| cpu);
+        let taken = |counters: &[&str]| {
+            let grown = counters.iter().filter_map(|name| self.grown(Owner::Cpu(cpu?), name));
+            let time = grown.map(Nanos).sum();
+            cpu.zip(
+                (time >= LEAST_COUNTED && is_share(time, 5, length(&self.window))).then_some(time),
+            )
+        };
+        let steal = taken(&[STEAL]).map(|(cpu, duration_ns)| Note::Steal { cpu, duration_ns });
+        let interrupts =
+            taken(&[IRQ, SOFTIRQ]).map(|(cpu, duration_ns)| Note::Interrupts { cpu, duration_ns });
+        steal.into_iter().chain(interrupts)
+    }
+
+    fn kernel_time(&self, thread: Utid) -> Option<Note> {
+        let runs = self.doings(thread).filter(|(_, doing)| matches!(doing, Doing::Running(_)));
+        let unseen = self.life(thread).unseen.iter().map(|it| it.running);
+        let running_ns = runs.map(|(piece, _)| length(&piece)).chain(unseen).sum();
+        let kernel_ns = Nanos(self.grown(Owner::Thread(thread), KERNEL_TIME)?).min(running_ns);
+        let page_faults = self.grown(Owner::Thread(thread), MINOR_FAULTS);
+        let is_notable = kernel_ns >= LEAST_COUNTED && is_share(kernel_ns, 50, running_ns);
+        let thread = self.who(thread);
+        (is_notable && !thread.kernel_thread).then_some(Note::KernelTime {
+            thread,
+            kernel_ns,
+            running_ns,
+            page_faults,
+        })
+    }
+}

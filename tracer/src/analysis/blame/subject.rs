@@ -1,0 +1,144 @@
+//! Finds the threads that a question is about.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::episodes::Hindrance;
+use super::history::{Doing, History, length};
+use super::model::{Choice, Note};
+use super::names::stem;
+use crate::output::escape;
+use crate::timeline::*;
+
+/// The kernel keeps no more of a name.
+const NAME_BYTES: usize = 15;
+const SCHED_IDLE: u8 = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    /// A tid or a name, as typed.
+    Named(Name),
+    Process(Pid),
+    Threads(Vec<Utid>),
+    /// The thread that lost most to CPU waits, throttling and uninterruptible waits.
+    WorstVictim,
+}
+
+/// One way to understand what was typed.
+type Reading<'a> = &'a dyn Fn(&ThreadInfo) -> bool;
+
+pub(super) struct Selection {
+    /// Not empty. Each has some time in the window.
+    pub threads: Vec<Utid>,
+    pub chosen_by: Choice,
+    pub note: Option<Note>,
+}
+
+impl History {
+    pub(super) fn select(&self, subject: &Subject) -> Result<Selection> {
+        let (matches, chosen_by) = match subject {
+            Subject::Named(name) => self.named(name)?,
+            Subject::Process(pid) => (self.of_process(*pid)?, Choice::Process),
+            Subject::Threads(threads) => {
+                let wanted: BTreeSet<_> = threads.iter().collect();
+                (self.matching(|info| wanted.contains(&info.utid)), Choice::Name)
+            }
+            Subject::WorstVictim => (self.matching(|_| true), Choice::WorstVictim),
+        };
+        let mut threads = matches.clone();
+        threads.retain(|&thread| !self.life(thread).observed.is_empty());
+        if threads.iter().any(|&thread| self.life(thread).was_in_scope) {
+            threads.retain(|&thread| self.life(thread).was_in_scope);
+        }
+        if threads.is_empty() {
+            match matches[..] {
+                [thread] if chosen_by != Choice::WorstVictim => {
+                    let name = escape::terminal(&self.info(thread).name);
+                    bail!("{name} is in the trace, but not in this part of it")
+                }
+                _ => bail!("no such thread has any time in this part of the trace"),
+            }
+        }
+        let mut note = None;
+        if matches!(chosen_by, Choice::Thread | Choice::WorstVictim) && threads.len() > 1 {
+            threads.sort_by_cached_key(|&thread| Reverse(self.grievance(thread)));
+            let others =
+                threads.drain(1..).map(|thread| self.life(thread).observed.start).collect();
+            note = (chosen_by == Choice::Thread).then_some(Note::ReusedTid { others });
+        }
+        Ok(Selection { threads, chosen_by, note })
+    }
+
+    fn matching(&self, is_match: impl Fn(&ThreadInfo) -> bool) -> Vec<Utid> {
+        self.catalog.threads.iter().filter(|(_, info)| is_match(info)).map(|(id, _)| id).collect()
+    }
+
+    fn named(&self, typed: &Name) -> Result<(Vec<Utid>, Choice)> {
+        let text = escape::text(typed);
+        let tid = text.trim().parse().ok().map(Tid);
+        let cut = &typed.0[..typed.0.len().min(NAME_BYTES)];
+        let bare = |name: &[u8]| {
+            let end = name.iter().rposition(|byte| !b"-_/:.#* ".contains(byte));
+            name[..end.map_or(0, |at| at + 1)].to_vec()
+        };
+        let readings: [(Reading, _); 4] = [
+            (&|info| tid.is_some() && info.tid == tid, Choice::Thread),
+            (&|info| escape::text(&info.name) == text, Choice::Name),
+            (&|info| *info.name.0 == *cut || escape::terminal(&info.name) == text, Choice::Name),
+            (&|info| tid.is_none() && bare(stem(info)) == bare(&typed.0), Choice::Name),
+        ];
+        let found = readings.into_iter().map(|(reading, choice)| (self.matching(reading), choice));
+        found.into_iter().find(|(threads, _)| !threads.is_empty()).ok_or_else(|| match tid {
+            Some(tid) => anyhow!("no thread in the trace has the tid {tid}"),
+            None => anyhow!("no thread is named {}{}", escape::shell(&typed.0), self.hint(&text)),
+        })
+    }
+
+    fn hint(&self, typed: &str) -> String {
+        let names: BTreeSet<_> = self.catalog.threads.iter().map(|(_, info)| &info.name).collect();
+        let typed = typed.to_lowercase();
+        let likeness = |name: &Name| match escape::text(name).to_lowercase() {
+            name if name.contains(&typed) || (name.len() > 2 && typed.contains(&name)) => 0.9,
+            name => strsim::normalized_damerau_levenshtein(&name, &typed),
+        };
+        let mut near: Vec<_> = names.into_iter().map(|name| (likeness(name), name)).collect();
+        near.retain(|(likeness, _)| *likeness >= 0.6);
+        near.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let near: Vec<_> = near.iter().take(3).map(|(_, name)| escape::shell(&name.0)).collect();
+        match near.is_empty() {
+            true => "; `schedtrace report --all` lists the threads".into(),
+            false => format!("; did you mean {}?", near.join(" or ")),
+        }
+    }
+
+    fn of_process(&self, pid: Pid) -> Result<Vec<Utid>> {
+        let threads = self.matching(|info| self.pid(info.utid) == Some(pid));
+        let of_tid = || self.matching(|info| info.tid == Some(Tid(pid.0)));
+        match threads.is_empty().then(|| of_tid().pop().and_then(|thread| self.pid(thread))) {
+            None => Ok(threads),
+            Some(Some(owner)) => bail!("{pid} is a thread of process {owner}: leave out -p"),
+            Some(None) => bail!("no process in the trace has the pid {pid}"),
+        }
+    }
+
+    /// Nobody asks first about the kernel's threads, the recorder, or what volunteers to wait.
+    fn grievance(&self, thread: Utid) -> (bool, Nanos, Nanos) {
+        let unseen = self.life(thread).unseen.as_ref();
+        let (mut lost, mut ran) = unseen.map(|it| (it.waiting, it.running)).unwrap_or_default();
+        for (piece, doing) in self.doings(thread) {
+            if Hindrance::of(self, doing).is_some() {
+                lost += length(&piece);
+            } else if matches!(doing, Doing::Running(_)) {
+                ran += length(&piece);
+            }
+        }
+        let info = self.info(thread);
+        let process = self.catalog.processes.get(info.upid);
+        let is_recorder =
+            process.is_some_and(|it| *it.name.0 == *env!("CARGO_PKG_NAME").as_bytes());
+        let is_background = info.kernel_thread || info.context.policy == Some(SCHED_IDLE);
+        (!is_recorder && !is_background, lost, ran)
+    }
+}

@@ -1,0 +1,73 @@
+//! Which threads a question is about.
+
+use super::*;
+
+fn machine() -> History {
+    let mut s = Script::new(1);
+    let names = ["db", "db", "http-1", "http-2", "tokio-runtime-w", "old"];
+    let [.., old] = sleepers(&mut s, names);
+    let [kworker, hog] = ["kworker/0:1", "hog"].map(|name| s.thread(name));
+    s.redeclare(kworker, |info| info.kernel_thread = true).run(0, kworker).run(0, hog);
+    s.at(50).push(|ts| Event::Exit { ts, thread: old });
+    let [heir] = sleepers(&mut s, ["heir"]);
+    s.redeclare(heir, |info| info.tid = Some(Tid(105))).at(80).wake(heir, 0, Waker::Timer);
+    history(&s.at(100).end())
+}
+
+fn utids(subject: Subject) -> Vec<u32> {
+    machine().explain(&subject).unwrap().threads.iter().map(|who| who.utid.0).collect()
+}
+
+/// A name finds its pool, however it was typed.
+#[test]
+fn names_are_read_as_typed() {
+    let named = |name: &str| utids(Subject::Named(name.into()));
+    assert_eq!(named("db"), [0, 1]);
+    assert_eq!(named("http-2"), [3]);
+    assert_eq!(named("102"), [2]);
+    assert_eq!(named("tokio-runtime-worker"), [4]);
+    for pool in ["http", "http-", "http-*"] {
+        assert_eq!(named(pool), [2, 3]);
+    }
+    assert_eq!(utids(Subject::Process(Pid(101))), [1]);
+}
+
+/// What matches nothing is refused, with what may have been meant.
+#[test]
+fn misses_are_explained() {
+    let error = |subject| machine().explain(&subject).unwrap_err().to_string();
+    assert_eq!(error(Subject::Named("Hog".into())), "no thread is named Hog; did you mean hog?");
+    assert!(error(Subject::Named("zebra".into())).contains("report --all"));
+    assert_eq!(error(Subject::Named("7".into())), "no thread in the trace has the tid 7");
+    assert_eq!(error(Subject::Process(Pid(7))), "no process in the trace has the pid 7");
+}
+
+/// Two lifetimes of a tid are never summed, and a note tells of the other.
+#[test]
+fn a_reused_tid_means_one_lifetime() {
+    let blame = machine().explain(&Subject::Named("105".into())).unwrap();
+    assert_eq!((blame.threads.len(), &blame.threads[0].name), (1, &"heir".into()));
+    assert_eq!(blame.notes[0], Note::ReusedTid { others: vec![Timestamp(0)] });
+}
+
+/// The worst victim is a program's thread, though a kernel thread waited longer.
+#[test]
+fn the_worst_victim_is_no_kernel_thread() {
+    assert_eq!(utids(Subject::WorstVictim), [8]);
+}
+
+/// A pool's members are the subject itself, so no thread is named for the CPU that they share.
+#[test]
+fn a_pool_has_itself_to_blame() {
+    let mut s = Script::new(1);
+    let pool = sleepers(&mut s, ["pool"; 3]);
+    pool.iter().for_each(|&thread| _ = s.wake(thread, 0, Waker::Timer));
+    for (turn, thread) in (0..).zip(pool) {
+        s.at(10 * turn).run(0, thread);
+    }
+    let cause = explain(&s.at(30).end(), "pool").cause.part;
+    assert_eq!(
+        (sketch(&cause), cause.details.held_by),
+        ("CpuWait 60".into(), Some(HeldBy::Subject))
+    );
+}

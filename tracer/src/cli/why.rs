@@ -1,0 +1,52 @@
+//! `schedtrace why`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::analysis::Moment;
+use crate::analysis::blame::{self, Subject};
+use crate::output;
+use crate::timeline::Pid;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
+    file: PathBuf,
+
+    /// A tid, or a name, which can stand for a pool [default: the thread that was held up most]
+    thread: Option<OsString>,
+
+    /// Explain all the threads of this process
+    #[arg(short, long, conflicts_with = "thread")]
+    pid: Option<u32>,
+
+    /// Start here: an offset (685ms, 1.5s) or a wall-clock time (14:03:22.5, 2027-01-02T14:03:22Z)
+    #[arg(long, value_name = "T")]
+    from: Option<Moment>,
+
+    /// Stop here
+    #[arg(long, value_name = "T")]
+    to: Option<Moment>,
+
+    /// Print the whole breakdown, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let subject = match (args.thread, args.pid) {
+        (Some(thread), _) => Subject::Named(thread.as_bytes().into()),
+        (None, Some(pid)) => Subject::Process(Pid(pid)),
+        (None, None) => Subject::WorstVictim,
+    };
+    let blame = blame::of_file(&args.file, &subject, args.from, args.to)?;
+    blame.fault.iter().for_each(super::notify);
+    super::print(|out| match args.json {
+        true => output::json::write(out, &blame),
+        false => out.write_all(output::why(&blame, &args.file).as_bytes()),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

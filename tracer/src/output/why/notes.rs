@@ -1,0 +1,97 @@
+//! Notes, as sentences.
+
+use super::words;
+use crate::analysis::blame::*;
+use crate::output::units::*;
+use crate::timeline::{Nanos, Source};
+
+/// Fewer would not explain much kernel time.
+const MANY_PAGE_FAULTS: u64 = 10_000;
+
+pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
+    blame.notes.iter().map(|note| sentence(blame, note)).chain(doubt(blame))
+}
+
+/// A chain that ends in a sleep looks the same for a held lock as for an empty queue.
+fn doubt(blame: &Blame) -> Option<String> {
+    let cause = blame.causes_by_name.first().filter(|cause| !cause.through.is_empty())?;
+    let syscall = cause.through[0].details.syscall.as_deref().unwrap_or_default();
+    let is_in_doubt = cause.idle || syscall.starts_with("epoll") || cause.ends_asleep();
+    (is_in_doubt && !syscall.starts_with("wait")).then(|| {
+        let subject = words::subject(blame);
+        format!("If {subject} was waiting for work, not for a lock or a reply, that is no delay.")
+    })
+}
+
+fn sentence(blame: &Blame, note: &Note) -> String {
+    let of_window = |time: &Nanos| percent(time.0.min(blame.duration_ns.0), blame.duration_ns.0);
+    match note {
+        Note::ReusedTid { others } => format!(
+            "{} had this tid too, one from {}. Choose with --from and --to.",
+            counted(others.len() as u64, "other thread"),
+            offset(others[0] - blame.trace_start_ns)
+        ),
+        Note::Affinity { thread, allowed, cpus, idle } => {
+            let plural = if allowed.contains([',', '-']) { "s" } else { "" };
+            let pinned = format!("{} may run only on CPU{plural} {allowed}", words::name(thread));
+            match idle {
+                Some(IdleCpu { cpu, idle_ns, of_ns }) => {
+                    format!(
+                        "CPU {cpu} was {} idle meanwhile, but {pinned}.",
+                        percent(idle_ns.0, of_ns.0)
+                    )
+                }
+                None => format!("{pinned}, of the machine's {cpus}."),
+            }
+        }
+        Note::ThrottlingUnseen { limit, throttled_ns } => {
+            let quota = words::quota(limit.as_ref());
+            let evidence = match throttled_ns {
+                Some(time) => {
+                    format!("The kernel counted {} of throttling there.", duration(*time))
+                }
+                None => "See throttled_usec in the cgroup's cpu.stat.".into(),
+            };
+            format!(
+                "This trace shows throttling as a CPU wait, so {quota} may be the cause. {evidence}"
+            )
+        }
+        Note::Sampled { syscall, blocked_function, duration_ns, of_ns } => {
+            let (syscall, blocked_function) = (syscall.clone(), blocked_function.clone());
+            let place = words::place(&Details { syscall, blocked_function, ..Details::default() });
+            let share = percent(duration_ns.0, of_ns.0);
+            format!("Going by samples, {share} of its blocked time was{place}.")
+        }
+        Note::Steal { cpu, duration_ns } => format!(
+            "The hypervisor withheld CPU {cpu} for {} of the time (steal), which swells \"running\".",
+            of_window(duration_ns)
+        ),
+        Note::Interrupts { cpu, duration_ns } => format!(
+            "Interrupts took {} of CPU {cpu}'s time, which swells \"running\".",
+            of_window(duration_ns)
+        ),
+        Note::KernelTime { thread, kernel_ns, running_ns, page_faults } => {
+            let faults = page_faults.filter(|&faults| faults >= MANY_PAGE_FAULTS);
+            format!(
+                "{} spent {} of its running time in the kernel{}.",
+                words::name(thread),
+                percent(kernel_ns.0, running_ns.0),
+                faults.map(|it| format!(", with {} page faults", count(it))).unwrap_or_default()
+            )
+        }
+        Note::Unknown { reason, duration_ns } => {
+            let (what, fix) = match reason {
+                Reason::Gap => ("falls where events were lost", "with a larger --buffer-size"),
+                Reason::OutOfScope => ("leads outside the trace's scope", "with -a"),
+                Reason::Source if blame.source == Source::Ebpf.name() => {
+                    return format!(
+                        "{} is unknown: the kernel reported no event for it.",
+                        duration(*duration_ns)
+                    );
+                }
+                Reason::Source => ("is hidden from this source", "as root, with --source ebpf"),
+            };
+            format!("{} {what}. To see it, record {fix}.", duration(*duration_ns))
+        }
+    }
+}
