@@ -9,7 +9,7 @@ use schedtrace_tests::{Lab, Process, guest, wait_until};
 #[test]
 fn stacks_name_the_waiter_and_no_bystander() -> Result<()> {
     let lab = Lab::new()?;
-    let reader = format!("if={} of=/dev/null iflag=direct", guest::SLOW_DISK);
+    let reader = format!("if={} of=/dev/null bs=4096 iflag=direct", guest::SLOW_DISK);
     let reader = Process::spawn(&mut lab.command("dd", &reader))?;
     let recording = lab.start_recording("trace.fxt", "--stacks")?;
     let spinner = Process::spawn(lab.command("taskset", "1 sh -c").arg("while :; do :; done"))?;

@@ -119,7 +119,9 @@ pub const NAMES_PER_CALL: usize = 16;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackRecord {
     pub kind: RecordKind,
-    pub frame_count: u16,
+    pub frame_count: u8,
+    /// How many frames lead up to an interrupt's entry, or 0. The recorder fills this in.
+    pub interrupt_frames: u8,
     /// For a waker's stack, this and the next are those of the wakeup's `WakeContext`.
     pub wake_flags: u8,
     pub softirq_vector: u8,

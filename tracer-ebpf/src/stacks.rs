@@ -81,7 +81,7 @@ fn fill(
     take: impl FnOnce(*mut u8) -> i64,
 ) {
     (record.kind, record.task, record.owner, record.time) = header;
-    record.frame_count = take(record.frames.as_mut_ptr().cast()).max(0) as u16 / 8;
+    record.frame_count = (take(record.frames.as_mut_ptr().cast()).max(0) as u32 / 8) as u8;
 }
 
 #[inline(always)]

@@ -141,3 +141,15 @@ fn a_flood_is_held_to_the_budget() -> Result<()> {
     assert!(flood.sleeps > flood.budget, "the flood was too weak to tell: {flood:?}");
     flood.check()
 }
+
+/// A timer's stacks are not told apart by where they interrupted a busy thread.
+#[test]
+fn a_bystander_does_not_split_a_row() -> Result<()> {
+    let lab = Lab::new()?;
+    let _busy = Process::spawn(&mut lab.command("taskset", "1 dd if=/dev/urandom of=/dev/null"))?;
+    let report = record(&lab, "workload sleeper --cpus 0 --period 3ms -d 300ms")?.report()?;
+    let mut waits = waits(&report, "sleeper")?;
+    waits.retain(|waits| waits.waker_kernel.text().contains("hrtimer"));
+    assert!((1..6).contains(&waits.len()), "{waits:#?}");
+    Ok(())
+}

@@ -105,7 +105,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         self.namer.ask(errands.names);
         self.namer.ready().for_each(|definition| self.normaliser.sink.emit(definition));
         let emit = |definition| self.normaliser.sink.emit(definition);
-        self.stack_namer.ask(errands.stacks, &mut self.probes.programs, emit)?;
+        self.stack_namer.ask(errands.stacks, self.probes.kernel_namer(), emit)?;
         errands.ended.into_iter().for_each(|owner| self.sampler.forget(owner));
         if self.sampler.wants_threads() {
             self.sampler.offer(self.normaliser.take_sampling_targets());
@@ -157,7 +157,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         namer.ask(std::mem::take(&mut normaliser.errands.names));
         namer.finish().for_each(|definition| normaliser.sink.emit(definition));
         let stacks = std::mem::take(&mut normaliser.errands.stacks);
-        stack_namer.ask(stacks, &mut probes.programs, |it| normaliser.sink.emit(it))?;
+        stack_namer.ask(stacks, probes.kernel_namer(), |it| normaliser.sink.emit(it))?;
         let stack_stats = stack_namer.finish(|definition| normaliser.sink.emit(definition));
         let own_stats = [
             (End::EVENTS_MISSED, missed),

@@ -34,7 +34,8 @@ pub struct Probes {
     pub(super) cpu_mount: Option<Mount>,
     pub(super) rings: Vec<CpuRing>,
     pub(super) notices: Vec<String>,
-    pub(super) programs: Programs,
+    programs: Programs,
+    kernel_symbols: KernelSymbols,
     shared_rings: Vec<RingBuf<MapData>>,
     muted: Mapping,
     logger: EbpfLogger<&'static dyn log::Log>,
@@ -118,6 +119,7 @@ impl Probes {
             cpu_mount,
             notices,
             programs,
+            kernel_symbols: KernelSymbols::default(),
         })
     }
 
@@ -126,7 +128,15 @@ impl Probes {
         let mut saw_quota = false;
         for ring in &mut self.shared_rings {
             while let Some(bytes) = ring.next() {
-                saw_quota |= add_record(merge, self.clock, &bytes);
+                if padded::<RecordKind>(&bytes) != RecordKind::WAKER_KERNEL_STACK {
+                    saw_quota |= add_record(merge, self.clock, &bytes);
+                    continue;
+                }
+                let mut record: StackRecord = padded(&bytes);
+                let frames = record.frames.get(..record.frame_count.into()).unwrap_or_default();
+                record.interrupt_frames =
+                    self.kernel_symbols.interrupt_frames(&mut self.programs, frames) as u8;
+                add_record(merge, self.clock, bytemuck::bytes_of(&record));
             }
         }
         self.watch_run_queues_if(saw_quota);
@@ -172,6 +182,10 @@ impl Probes {
             self.notices.push("Too many cgroups shared a CPU to watch them all, so some throttling counts as waiting for a CPU.".into());
         }
         std::mem::take(&mut self.notices)
+    }
+
+    pub(super) fn kernel_namer(&mut self) -> impl FnMut(StackId, &[u64]) -> Stack {
+        |id, addresses| self.kernel_symbols.stack(&mut self.programs, id, addresses)
     }
 
     pub(super) fn mute(&self, tokens: &[(TaskKey, u64)]) {

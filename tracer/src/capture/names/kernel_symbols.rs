@@ -49,14 +49,20 @@ impl KernelSymbols {
         })
     }
 
-    /// An interrupt's stack ends at its entry, since the rest is a bystander's.
-    pub fn stack(
-        &mut self,
-        kernel: &mut impl Backtracer,
-        id: StackId,
-        addresses: &[u64],
-        is_interrupt: bool,
-    ) -> Stack {
+    /// How many frames lead up to an interrupt's entry, or 0. The rest are a bystander's.
+    pub fn interrupt_frames(&mut self, kernel: &mut impl Backtracer, addresses: &[u64]) -> usize {
+        for (index, address) in addresses.iter().enumerate() {
+            if !self.known.contains_key(address) {
+                self.learn(kernel, &addresses[index..]);
+            }
+            if self.known.get(address).is_some_and(|it| starts_with(it, &INTERRUPT_ENTRIES)) {
+                return index + 1;
+            }
+        }
+        0
+    }
+
+    pub fn stack(&mut self, kernel: &mut impl Backtracer, id: StackId, addresses: &[u64]) -> Stack {
         self.learn(kernel, addresses);
         let known = |address| self.known.get(address).cloned().unwrap_or_default();
         let mut frames: Vec<_> = addresses.iter().map(known).collect();
@@ -66,13 +72,7 @@ impl KernelSymbols {
             let more = frames[own..].iter().take_while(|frame| starts_with(frame, &TRACING));
             frames.drain(..own + more.count());
         }
-        let mut cut_short = addresses.len() == MAX_FRAMES;
-        if is_interrupt {
-            let entry = frames.iter().position(|frame| starts_with(frame, &INTERRUPT_ENTRIES));
-            frames.truncate(entry.map_or(0, |entry| entry + 1));
-            cut_short = entry.is_none();
-        }
-        Stack { id, frames, cut_short }
+        Stack { id, frames, cut_short: addresses.len() == MAX_FRAMES }
     }
 
     fn learn(&mut self, kernel: &mut impl Backtracer, addresses: &[u64]) {
@@ -119,15 +119,14 @@ mod tests {
         }
     }
 
-    fn name(mut lines: &[&str], is_interrupt: bool) -> (String, bool) {
+    fn name(mut lines: &[&str]) -> String {
         let addresses: Vec<_> = (1..=lines.len() as u64).collect();
-        let stack =
-            KernelSymbols::default().stack(&mut lines, StackId(0), &addresses, is_interrupt);
+        let stack = KernelSymbols::default().stack(&mut lines, StackId(0), &addresses);
         let names = stack.frames.iter().map(|frame| match &frame.function {
             Some(name) => str::from_utf8(&name.0).unwrap(),
             None => "?",
         });
-        (names.collect::<Vec<_>>().join(" "), stack.cut_short)
+        names.collect::<Vec<_>>().join(" ")
     }
 
     /// Tracing's frames, the compiler's suffixes and bare addresses are all left out.
@@ -141,14 +140,15 @@ mod tests {
             "0xffffffffc0005678",
             "ext4_sync.isra.0+0x1f/0x80 [ext4]",
         ];
-        assert_eq!(name(&lines, false), ("try_to_wake_up ? ext4_sync".into(), false));
+        assert_eq!(name(&lines), "try_to_wake_up ? ext4_sync");
     }
 
     /// Nothing past an interrupt's entry is kept, and nothing at all if no entry is found.
     #[test]
     fn a_bystanders_frames_are_dropped() {
         let lines = ["hrtimer_wakeup+0x1/0x9", "asm_sysvec_timer+0x1/0x9", "vfs_read+0x1/0x9"];
-        assert_eq!(name(&lines, true), ("hrtimer_wakeup asm_sysvec_timer".into(), false));
-        assert_eq!(name(&[lines[0], lines[2]], true), (String::new(), true));
+        let count =
+            |addresses| KernelSymbols::default().interrupt_frames(&mut &lines[..], addresses);
+        assert_eq!((count(&[1, 2, 3]), count(&[1, 3])), (2, 0));
     }
 }

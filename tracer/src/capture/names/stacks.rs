@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::kernel_symbols::{Backtracer, KernelSymbols};
 use super::user::{Symboliser, UserStack};
 use crate::timeline::*;
 
@@ -14,7 +13,7 @@ use crate::timeline::*;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub enum StackRequest {
-    Kernel { id: StackId, addresses: Box<[u64]>, is_interrupt: bool },
+    Kernel { id: StackId, addresses: Box<[u64]> },
     User(UserStack),
 }
 
@@ -23,7 +22,6 @@ type Answer = (Stack, bool);
 
 #[derive(Default)]
 pub struct StackNamer {
-    kernel: KernelSymbols,
     /// Started by the first user stack.
     worker: Option<(Sender<UserStack>, Receiver<Answer>)>,
     unanswered: u64,
@@ -35,14 +33,13 @@ impl StackNamer {
     pub fn ask(
         &mut self,
         requests: Vec<StackRequest>,
-        kernel: &mut impl Backtracer,
+        mut name_kernel_stack: impl FnMut(StackId, &[u64]) -> Stack,
         mut emit: impl FnMut(Event),
     ) -> Result<()> {
         for request in requests {
             match request {
-                StackRequest::Kernel { id, addresses, is_interrupt } => {
-                    let stack = self.kernel.stack(kernel, id, &addresses, is_interrupt);
-                    emit(Event::Stack(stack.into()));
+                StackRequest::Kernel { id, addresses } => {
+                    emit(Event::Stack(name_kernel_stack(id, &addresses).into()));
                 }
                 StackRequest::User(stack) => {
                     let worker = self.worker.take().map_or_else(spawn, Ok)?;

@@ -15,7 +15,6 @@ const MAX_DISTINCT_STACKS: usize = 100_000;
 #[derive(Clone, Copy)]
 enum Origin {
     Kernel,
-    Interrupt,
     User,
 }
 
@@ -79,11 +78,12 @@ impl<S: EventSink> Normaliser<S> {
         let frames = record.frames.get(..record.frame_count.into()).filter(|it| !it.is_empty());
         let (Some(thread), Some(frames)) = (task.traced(), frames) else { return };
         let (role, stack) = match record.kind {
-            RecordKind::KERNEL_STACK => (StackRole::Kernel, self.kernel_stack(frames, false)),
+            RecordKind::KERNEL_STACK => (StackRole::Kernel, self.kernel_stack(frames)),
             RecordKind::USER_STACK => (StackRole::User, self.user_stack(ts, record.owner, frames)),
             RecordKind::WAKER_KERNEL_STACK => {
                 let is_interrupt = self.is_bystanders(record);
-                (StackRole::WakerKernel, self.kernel_stack(frames, is_interrupt))
+                let own = if is_interrupt { record.interrupt_frames } else { record.frame_count };
+                (StackRole::WakerKernel, self.kernel_stack(&frames[..own.into()]))
             }
             _ if self.is_bystanders(record) => return,
             _ => (StackRole::WakerUser, self.user_stack(ts, record.owner, frames)),
@@ -100,15 +100,18 @@ impl<S: EventSink> Normaliser<S> {
             || self.tasks.get(&record.task).is_some_and(|task| task.role == Role::SoftirqRunner)
     }
 
-    fn kernel_stack(&mut self, addresses: &[u64], is_interrupt: bool) -> Option<StackId> {
+    fn kernel_stack(&mut self, addresses: &[u64]) -> Option<StackId> {
         if !self.host.info.sees.blocked_functions {
             return None;
         }
-        let origin = if is_interrupt { Origin::Interrupt } else { Origin::Kernel };
-        let (id, is_new) = self.stacks.id(origin, addresses.iter().copied())?;
+        if addresses.is_empty() {
+            self.stacks.dropped += 1;
+            return None;
+        }
+        let (id, is_new) = self.stacks.id(Origin::Kernel, addresses.iter().copied())?;
         if is_new {
             let addresses = addresses.into();
-            self.errands.stacks.push(StackRequest::Kernel { id, addresses, is_interrupt });
+            self.errands.stacks.push(StackRequest::Kernel { id, addresses });
         }
         Some(id)
     }
