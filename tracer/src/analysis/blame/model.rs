@@ -193,9 +193,9 @@ pub struct Delay {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Note {
-    /// Other threads had the same tid in the window, from these times on.
-    ReusedTid {
-        others: Vec<Timestamp>,
+    /// Another thread or process had the same id in the window, from this time on.
+    ReusedId {
+        other_ts: Timestamp,
     },
     /// `idle` is the CPU, of those that the thread may not use, that idled most while it waited.
     Affinity {

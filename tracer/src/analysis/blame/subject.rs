@@ -62,11 +62,16 @@ impl History {
             }
         }
         let mut note = None;
-        if matches!(chosen_by, Choice::Thread | Choice::WorstVictim) && threads.len() > 1 {
-            threads.sort_by_cached_key(|&thread| Reverse(self.grievance(thread)));
-            let others =
-                threads.drain(1..).map(|thread| self.life(thread).observed.start).collect();
-            note = (chosen_by == Choice::Thread).then_some(Note::ReusedTid { others });
+        if chosen_by != Choice::Name {
+            let worst = threads.iter().copied().min_by_key(|&it| Reverse(self.grievance(it)));
+            let lifetime = |thread: Utid| match chosen_by {
+                Choice::Process => self.info(thread).upid.index(),
+                _ => thread.index(),
+            };
+            let others = threads.extract_if(.., |it| Some(lifetime(*it)) != worst.map(lifetime));
+            let other_ts = others.map(|thread| self.life(thread).observed.start).min();
+            let other_ts = other_ts.filter(|_| chosen_by != Choice::WorstVictim);
+            note = other_ts.map(|other_ts| Note::ReusedId { other_ts });
         }
         Ok(Selection { threads, chosen_by, note })
     }

@@ -99,8 +99,8 @@ fn causes(page: &mut Page, blame: &Blame) {
         (scale / 10).max(first.part.duration_ns.0 / 3)
     };
     let second = rest.iter().find(|it| !it.idle && it.part.duration_ns.0 >= least);
-    let is_own = first.through.is_empty() && matches!(first.part.kind, Kind::Running | Kind::Timer);
-    if is_own && second.is_none() {
+    let sleeps = first.part.kind == Kind::Timer && words::is_plain_sleep(&first.part.details);
+    if first.through.is_empty() && (sleeps || first.part.is_own_running()) && second.is_none() {
         text += " Nobody else is to blame for that.";
     }
     if ran > first.part.duration_ns {

@@ -26,10 +26,9 @@ fn doubt(blame: &Blame) -> Option<String> {
 fn sentence(blame: &Blame, note: &Note) -> String {
     let of_window = |time: &Nanos| percent(time.0.min(blame.duration_ns.0), blame.duration_ns.0);
     match note {
-        Note::ReusedTid { others } => format!(
-            "{} had this tid too, one from {}. Choose with --from and --to.",
-            counted(others.len() as u64, "other thread"),
-            offset(others[0] - blame.trace_start_ns)
+        Note::ReusedId { other_ts } => format!(
+            "This id was reused: another had it from {}. Choose with --from and --to.",
+            offset(*other_ts - blame.trace_start_ns)
         ),
         Note::Affinity { thread, allowed, cpus, idle } => {
             let plural = if allowed.contains([',', '-']) { "s" } else { "" };

@@ -88,6 +88,11 @@ pub fn quota(limit: Option<&Limit>) -> String {
     text
 }
 
+/// It waited for nothing but time to pass.
+pub fn is_plain_sleep(details: &Details) -> bool {
+    details.state != Some("D") && details.syscall.as_ref().is_none_or(|it| it.contains("nanosleep"))
+}
+
 /// What a leaf's thread was doing, to follow "was".
 pub fn doing(Part { kind, details, .. }: &Part) -> String {
     let place = place(details);
@@ -97,7 +102,8 @@ pub fn doing(Part { kind, details, .. }: &Part) -> String {
         Kind::CpuWait => "waiting for a CPU".into(),
         Kind::Throttled => format!("throttled by {}", quota(details.limit.as_ref())),
         Kind::Timer if details.state == Some("D") => format!("held{place} until a timer"),
-        Kind::Timer => format!("asleep{place} until its timer"),
+        Kind::Timer if is_plain_sleep(details) => format!("asleep{place} until its timer"),
+        Kind::Timer => format!("waiting{place} until it timed out"),
         Kind::Io => format!("waiting for I/O{place}"),
         Kind::Irq => match details.interrupt.as_deref() {
             Some("softirq NET_RX") => format!("waiting{place} for the network"),

@@ -118,6 +118,20 @@ fn a_kworker_that_completes_io_is_not_its_cause() {
     assert_eq!(delays, [(Kind::Io, 100)]);
 }
 
+/// An `fsync` that the kernel does not mark as I/O is I/O, if a device woke the kworker that ends it.
+#[test]
+fn unmarked_io_is_recognised() {
+    let mut s = Script::new(1);
+    let ([writer, kworker], id) =
+        (["writer", "kworker/0:1"].map(|name| s.thread(name)), SyscallId(1));
+    s.redeclare(kworker, |info| info.kernel_thread = true).found(kworker, State::Idle, false);
+    s.push(|_| Event::Syscall { id, name: "fsync".into() }).run(0, writer);
+    s.leave(0, State::Uninterruptible).amend(|switch| switch.syscall = Some(id));
+    s.at(98).wake(kworker, 0, Waker::Irq(IrqLine(24))).run(0, kworker);
+    let events = s.at(100).wake(writer, 0, Waker::Thread(kworker)).end();
+    assert_eq!(sketch(&explain(&events, "writer").cause.part), "Io 98");
+}
+
 /// The sender of a signal is not blamed for the sleep or the stop that it ends.
 #[test]
 fn signals_blame_no_sender() {

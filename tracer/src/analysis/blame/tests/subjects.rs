@@ -47,7 +47,7 @@ fn misses_are_explained() {
 fn a_reused_tid_means_one_lifetime() {
     let blame = machine().explain(&Subject::Named("105".into())).unwrap();
     assert_eq!((blame.threads.len(), &blame.threads[0].name), (1, &"heir".into()));
-    assert_eq!(blame.notes[0], Note::ReusedTid { others: vec![Timestamp(0)] });
+    assert_eq!(blame.notes[0], Note::ReusedId { other_ts: Timestamp(0) });
 }
 
 /// The worst victim is a program's thread, though a kernel thread waited longer.

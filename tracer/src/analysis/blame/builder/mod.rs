@@ -1,4 +1,6 @@
-//! Turns a stream into a `History`, and decides what each wait was for.
+//! Turns a stream into a `History`.
+
+mod waits;
 
 use rustc_hash::FxHashMap;
 
@@ -7,8 +9,6 @@ use super::model::Reason;
 use super::{names, notes};
 use crate::analysis::Window;
 use crate::timeline::*;
-
-const BLOCK_SOFTIRQ: Softirq = Softirq(4);
 
 #[derive(Debug, Default)]
 pub struct HistoryBuilder {
@@ -35,8 +35,15 @@ struct Watch {
     /// It was out of scope during some of its open interval.
     was_outside: bool,
     kernel_thread: bool,
-    /// When it was last known to be woken.
-    awake_since: Option<Timestamp>,
+    /// How it last left a blocked state, if that was seen.
+    woken: Option<Woken>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Woken {
+    ts: Timestamp,
+    by: Waker,
+    was_idle: bool,
 }
 
 impl HistoryBuilder {
@@ -163,62 +170,6 @@ impl Keeper {
         }))
     }
 
-    /// Why something was not seen at or after `since`.
-    fn blindness(&self, was_outside: bool, since: Timestamp) -> Reason {
-        if was_outside {
-            Reason::OutOfScope
-        } else if self.open_gaps > 0 || self.last_gap_end >= Some(since) {
-            Reason::Gap
-        } else {
-            Reason::Source
-        }
-    }
-
-    fn until(&self, blocked: &Interval, was_outside: bool) -> Until {
-        let waking_thread = match blocked.waker {
-            Some(Waker::Thread(thread)) => self.history.lives.get(thread).map(|_| thread),
-            _ => None,
-        };
-        let is_plain_sleep =
-            || self.history.syscall(blocked.syscall).is_some_and(|name| name.contains("nanosleep"));
-        Until::End(match (blocked.state, blocked.waker, waking_thread) {
-            (State::Stopped | State::Traced | State::Parked, _, resumed_by) => {
-                ChainEnd::Stopped { resumed_by }
-            }
-            // Whoever completes a request did not make it slow.
-            (State::UninterruptibleIo, ..) | (_, Some(Waker::Softirq(BLOCK_SOFTIRQ)), _) => {
-                ChainEnd::Io
-            }
-            (_, Some(Waker::Timer), _) => ChainEnd::Timer,
-            // A signal cut the sleep short. The thread never waited for its sender.
-            (State::Sleeping, Some(_), _) if is_plain_sleep() => ChainEnd::Timer,
-            (.., Some(thread)) => return Until::WokenBy(thread),
-            (_, Some(Waker::Thread(_) | Waker::Unknown), _) => ChainEnd::Unknown(Reason::Source),
-            (_, Some(interrupt), _) => ChainEnd::Irq(interrupt),
-            (_, None, _) if self.end == Some(blocked.end) => ChainEnd::Unwoken,
-            (_, None, _) => ChainEnd::Unknown(self.blindness(was_outside, blocked.end)),
-        })
-    }
-
-    fn keep_blocked(&mut self, blocked: &Interval, was_outside: bool) {
-        let Interval { thread, start, end, state, syscall, .. } = *blocked;
-        let (stack, until) = (blocked.stack(StackRole::Kernel), self.until(blocked, was_outside));
-        let wait = Wait { state, syscall, stack, until };
-        let doing = self.intern(wait);
-        // The device was done once it woke the kernel thread that completes its requests.
-        if let (Until::End(ChainEnd::Io), Some(Waker::Thread(waker))) = (until, blocked.waker)
-            && let Some(&Watch { kernel_thread: true, awake_since: Some(done), .. }) =
-                self.threads.get(waker)
-            && start < done
-        {
-            let completion = self.intern(Wait { until: Until::WokenBy(waker), ..wait });
-            self.keep(thread, start..done, doing);
-            self.keep(thread, done..end, completion);
-        } else {
-            self.keep(thread, start..end, doing);
-        }
-    }
-
     #[inline]
     fn keep(&mut self, thread: Utid, stretch: Stretch, doing: Doing) {
         let inside = stretch.start.max(self.window.from)..stretch.end.min(self.window.to);
@@ -237,7 +188,8 @@ impl Observer for Keeper {
         let Some(watch) = self.threads.get_mut(thread) else { return };
         let was_outside = std::mem::replace(&mut watch.was_outside, !watch.in_scope);
         if state.is_blocked() || state == State::Unknown {
-            watch.awake_since = interval.waker.map(|_| end);
+            watch.woken =
+                interval.waker.map(|by| Woken { ts: end, by, was_idle: state == State::Idle });
         }
         if end <= self.window.from || start >= self.window.to {
             return;
