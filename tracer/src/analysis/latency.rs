@@ -145,11 +145,20 @@ impl Distribution {
 }
 
 impl Values {
+    #[inline]
     fn add(&mut self, value: u64) {
         match self {
-            Self::Exact(values) if values.len() < EXACT_LIMIT => values.push(value),
             // The histogram grows to fit any value up to half the range.
-            _ => _ = self.binned().map(|histogram| histogram.record(value.min(u64::MAX / 4))),
+            Self::Binned(histogram) => _ = histogram.record(value.min(u64::MAX / 4)),
+            Self::Exact(values) if values.len() < EXACT_LIMIT => values.push(value),
+            _ => self.add_first_binned(value),
+        }
+    }
+
+    #[cold]
+    fn add_first_binned(&mut self, value: u64) {
+        if self.binned().is_some() {
+            self.add(value);
         }
     }
 

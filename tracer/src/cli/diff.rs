@@ -30,7 +30,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let paths = [&*args.before, &*args.after];
     ensure!(paths != [Path::new("-"); 2], "only one of the traces can come from stdin");
-    let read = |path| summary::of_file(path, &summary::Request::default());
+    let read =
+        |path| summary::of_file(path, &summary::Request { rows: Some(0), ..Default::default() });
     let (before, after) = std::thread::scope(|scope| {
         let before = scope.spawn(|| read(paths[0]));
         let after = read(paths[1]);

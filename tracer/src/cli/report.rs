@@ -50,15 +50,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         threads: args.thread.iter().map(|thread| thread.as_bytes().into()).collect(),
         pids: args.pid.iter().copied().map(Pid).collect(),
     };
-    let request = summary::Request { from: args.from, to: args.to, filter };
+    let rows = (!args.all && !args.json).then_some(args.top.get());
+    let request = summary::Request { from: args.from, to: args.to, filter, rows };
     let summary = summary::of_file(&args.file, &request)?;
     summary.fault.iter().for_each(super::notify);
     super::print(|out| match args.json {
         true => output::json::write(out, &output::ReportJson::of(&summary)),
-        false => {
-            let top = (!args.all).then_some(args.top.get());
-            out.write_all(output::report(&summary, top).as_bytes())
-        }
+        false => out.write_all(output::report(&summary, rows).as_bytes()),
     })?;
     Ok(ExitCode::SUCCESS)
 }

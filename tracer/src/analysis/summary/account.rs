@@ -22,6 +22,10 @@ pub(super) enum Bucket {
 }
 
 impl Bucket {
+    /// Those in which there is work to do. All but the first are delays.
+    pub const ACTIVE: [Self; 5] =
+        [Self::Running, Self::Runnable, Self::Throttled, Self::Uninterruptible, Self::Io];
+
     #[inline]
     pub fn of(interval: &Interval) -> Self {
         use State::*;
@@ -49,6 +53,10 @@ pub(super) struct Totals {
 }
 
 impl Totals {
+    pub fn time(&self, buckets: &[Bucket]) -> Nanos {
+        buckets.iter().map(|&bucket| self.times[bucket as usize]).sum()
+    }
+
     /// The time in any known state.
     pub fn seen(&self) -> Nanos {
         self.times[..Bucket::Unknown as usize].iter().copied().sum()
@@ -140,6 +148,22 @@ pub(super) struct ThreadAccount {
 }
 
 impl ThreadAccount {
+    /// Adds its wakeups to the count of each thread that made them.
+    pub fn count_wakeups(&self, made: &mut FxHashMap<Utid, u64>, is_wanted: impl Fn(Utid) -> bool) {
+        for (waker, count) in &self.wakers {
+            if let Waker::Thread(thread) = *waker
+                && is_wanted(thread)
+            {
+                *made.entry(thread).or_default() += count;
+            }
+        }
+    }
+
+    pub fn blocked_with_stacks(&self) -> Nanos {
+        let with_stacks = self.blocked.iter().filter(|(it, _)| it.stacks != [None; 4]);
+        with_stacks.map(|(_, tally)| tally.total_ns).max().unwrap_or_default()
+    }
+
     pub fn new(info: Box<ThreadInfo>, who: Who) -> Self {
         Self {
             totals: Totals::default(),
@@ -162,11 +186,23 @@ impl ThreadAccount {
 }
 
 /// What blocked intervals are grouped by, until names are known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Blockage {
     pub state: State,
     pub syscall: Option<SyscallId>,
     pub stacks: [Option<StackId>; 4],
+}
+
+/// One word, since the derived hash of all these options is a tenth of a report's time.
+impl std::hash::Hash for Blockage {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        let place = self.state as u64 | self.syscall.map_or(0, |id| u64::from(id.0) << 8);
+        let mix = |word: u64, id: &Option<StackId>| {
+            word.rotate_left(13) ^ id.map_or(0, |id| u64::from(id.0))
+        };
+        hasher.write_u64(self.stacks.iter().fold(place, mix));
+    }
 }
 
 #[derive(Debug, Default)]

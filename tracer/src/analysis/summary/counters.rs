@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Tally;
+use super::{Omitted, Tally};
 use crate::analysis::Window;
 use crate::timeline::*;
 
@@ -118,6 +118,41 @@ impl Counters {
             Some((cgroup, Tally { count: growth(periods)?, total_ns, worst_ns: None }))
         };
         Some(self.tracks.iter().filter_map(tally).collect())
+    }
+
+    /// For each counter, the owner with its largest growth or level.
+    pub fn largest(
+        &self,
+        owners: impl Iterator<Item = Owner>,
+        catalog: &Catalog,
+    ) -> impl Iterator<Item = Owner> {
+        let mut largest = FxHashMap::default();
+        for owner in owners {
+            for track in self.tracks.get(&owner).into_iter().flatten() {
+                let grows = catalog.counters.get(track.counter).is_some_and(|it| it.cumulative);
+                let entry =
+                    (if grows { track.growth } else { track.max }, std::cmp::Reverse(owner));
+                let best = largest.entry(track.counter).or_insert(entry);
+                *best = entry.max(*best);
+            }
+        }
+        largest.into_values().map(|(_, owner)| owner.0)
+    }
+
+    /// Drops the owner's counters. If it would have been shown, their growth still counts.
+    pub fn forget(
+        &mut self,
+        owner: Owner,
+        is_shown: bool,
+        catalog: &Catalog,
+        omitted: &mut Omitted,
+    ) {
+        for counter in self.take(owner, catalog).into_iter().filter(|_| is_shown) {
+            if let Reading::Growth { total: Some(total) } = counter.reading {
+                let (sum, span) = omitted.counters.entry(counter.name).or_default();
+                (*sum, *span) = (sum.saturating_add(total), counter.span_ns.max(*span));
+            }
+        }
     }
 
     /// All that belong to no thread or process.

@@ -16,12 +16,16 @@ pub struct Request {
     pub from: Option<Moment>,
     pub to: Option<Moment>,
     pub filter: Filter,
+    /// Enough threads and processes for tables of this many rows. `None` is all of them.
+    pub rows: Option<usize>,
 }
 
 pub fn of_file(path: &Path, request: &Request) -> Result<Summary> {
     let zone = TimeZone::system();
+    // A few more, since a table of waits ranks places, and not quite threads.
+    let leaders = request.rows.filter(|&rows| rows < 1 << 20).map(|rows| rows + 64);
     let mut builder =
-        SummaryBuilder { filter: request.filter.clone(), ..SummaryBuilder::default() };
+        SummaryBuilder { filter: request.filter.clone(), leaders, ..SummaryBuilder::default() };
     let (mut tracker, mut window) = (Tracker::default(), None);
     let outcome = fxt::read(path, |event| {
         if let Event::Start(trace) = event {

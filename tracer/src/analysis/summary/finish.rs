@@ -2,13 +2,8 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
-
 use super::naming::Names;
 use super::*;
-
-/// A brief summary keeps this many threads at the top of each ranking.
-const BRIEF_LEADERS: usize = 16;
 
 impl SummaryBuilder {
     /// Adds a thread that has ended to its groups, and frees what only they needed.
@@ -29,25 +24,7 @@ impl SummaryBuilder {
         account.totals.waits.settle();
         account.holders.suspects = Default::default();
         self.ended.push(account);
-        if self.brief && self.ended.len() >= 32 * BRIEF_LEADERS {
-            self.keep_leaders();
-        }
-    }
-
-    fn keep_leaders(&mut self) {
-        let sees = self.catalog.trace.sees;
-        let rankings: [fn(&Activity, bool) -> Nanos; 3] = [
-            |activity, _| activity.delayed(),
-            |activity, in_scope| if in_scope { activity.running_ns } else { Nanos::ZERO },
-            |activity, in_scope| if in_scope { Nanos::ZERO } else { activity.running_ns },
-        ];
-        let activity = |mut it: Box<ThreadAccount>| (it.totals.activity(sees, it.was_in_scope), it);
-        let mut rest: Vec<_> = self.ended.drain(..).map(activity).collect();
-        for rank in rankings {
-            let first_leader = rest.len() - BRIEF_LEADERS;
-            rest.select_nth_unstable_by_key(first_leader, |(it, of)| rank(it, of.was_in_scope));
-            self.ended.extend(rest.drain(first_leader..).map(|(_, account)| account));
-        }
+        self.forget_threads();
     }
 
     pub fn finish(mut self) -> Summary {
@@ -70,6 +47,7 @@ impl SummaryBuilder {
         let mut summary = Summary {
             findings: Vec::new(),
             file: None,
+            omitted: std::mem::take(&mut self.omitted),
             filtered: !self.filter.is_empty(),
             cpu_wait_histogram: has_all_waits.then(|| self.total.totals.waits.histogram()),
             pools: std::mem::take(&mut self.pools).finish(trace.sees, &self.members),
@@ -107,16 +85,9 @@ impl SummaryBuilder {
     fn threads(&mut self) -> Vec<ThreadSummary> {
         let mut accounts = std::mem::take(&mut self.ended);
         accounts.sort_by_key(|account| account.info.utid);
-        let mut wakeups_made = FxHashMap::<Utid, u64>::default();
-        for (waker, count) in accounts.iter().flat_map(|account| &account.wakers) {
-            if let Waker::Thread(thread) = *waker {
-                *wakeups_made.entry(thread).or_default() += count;
-            }
-        }
-        let is_waker = |info: &&ThreadInfo| wakeups_made.contains_key(&info.utid);
-        let wakers = accounts.iter().map(|account| &*account.info).filter(is_waker);
-        let wakers = wakers.map(|info| (info.utid, (info.tid, info.name.clone()))).collect();
-        let names = Names { catalog: &self.catalog, wakers };
+        let mut wakeups_made = std::mem::take(&mut self.wakeups_made);
+        accounts.iter().for_each(|account| account.count_wakeups(&mut wakeups_made, |_| true));
+        let names = Names { catalog: &self.catalog, members: &self.members };
         accounts.retain(|account| account.in_window);
         let summarise = |mut account: Box<ThreadAccount>| {
             let in_scope = account.was_in_scope;

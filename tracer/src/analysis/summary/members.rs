@@ -9,9 +9,9 @@ use super::is_recorder;
 use super::model::{Held, Holder, Threads};
 use crate::timeline::*;
 
-/// Past this many names, new ones all count as `*`.
+/// Past this many names, a new one is known only by its pool, and a new pool as `*`.
 const MOST_NAMES: usize = 1 << 16;
-/// How many threads are remembered after their exit, for the waits in which they ran.
+/// How many threads the recorder remembers after their exit, for the waits in which they ran.
 const DEPARTED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +27,7 @@ pub(super) struct Who {
     utid: Option<Utid>,
     upid: Upid,
     tid: Option<Tid>,
+    was_in_scope: bool,
 }
 
 impl Who {
@@ -53,9 +54,19 @@ impl Members {
     pub fn declare(&mut self, info: &ThreadInfo) -> Who {
         let name = self.intern(&info.name);
         let pool = self.names[name.0 as usize].1;
-        let who = Who { pool, name, utid: Some(info.utid), upid: info.upid, tid: info.tid };
+        let was_in_scope = info.in_scope || self.was_in_scope(info.utid);
+        let who =
+            Who { pool, name, utid: Some(info.utid), upid: info.upid, tid: info.tid, was_in_scope };
         self.threads.insert(info.utid, who);
         who
+    }
+
+    pub fn was_in_scope(&self, thread: Utid) -> bool {
+        self.threads.get(thread).is_some_and(|who| who.was_in_scope)
+    }
+
+    pub fn identify(&self, thread: Utid) -> Option<(Option<Tid>, Name)> {
+        self.threads.get(thread).map(|who| (who.tid, self.names[who.name.0 as usize].0.clone()))
     }
 
     pub fn depart(&mut self, thread: Utid) {

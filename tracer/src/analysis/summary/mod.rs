@@ -7,6 +7,7 @@ mod filter;
 mod findings;
 mod finish;
 mod holders;
+mod leaders;
 mod members;
 mod model;
 mod naming;
@@ -44,6 +45,13 @@ pub struct SummaryBuilder {
     brief: bool,
     window: Window,
     filter: Filter,
+    /// How many ended threads and processes to keep at the top of each ranking. `None` is all.
+    leaders: Option<usize>,
+    threads_kept: usize,
+    ended_processes: Vec<Upid>,
+    omitted: Omitted,
+    /// Of the threads that were forgotten.
+    wakeups_made: rustc_hash::FxHashMap<Utid, u64>,
     now: Timestamp,
     /// All but threads, whose accounts hold their declarations.
     catalog: Catalog,
@@ -75,7 +83,7 @@ impl SummaryBuilder {
     /// percentiles, processes, pools, wakers, what threads blocked in, their counters, all but the busiest
     /// threads, and all but the first gaps.
     pub fn brief() -> Self {
-        Self { brief: true, ..Self::default() }
+        Self { brief: true, leaders: Some(16), ..Self::default() }
     }
 
     pub fn within(window: Window) -> Self {
@@ -133,7 +141,9 @@ impl SummaryBuilder {
                 }
             }
             Event::Exit { thread, .. } => {
-                self.members.depart(thread);
+                if self.brief {
+                    self.members.depart(thread);
+                }
                 if let Some(account) = self.living.remove(thread) {
                     self.retire(account);
                 }
@@ -141,6 +151,7 @@ impl SummaryBuilder {
             Event::ProcessExit { .. } if self.brief => self.catalog.forget(event),
             Event::ProcessExit { process, .. } => {
                 self.processes.get_mut(process).map(|account| account.totals.waits.settle());
+                self.end_process(process);
             }
             Event::Gap { ts, cpu } => _ = self.open_gaps.entry(cpu).or_insert(ts),
             Event::GapEnd { cpu, lost, .. } => self.close_gap(cpu, Some(lost)),

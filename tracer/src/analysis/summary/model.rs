@@ -18,6 +18,9 @@ pub struct Summary {
     /// What it was read from, unless that was a stream.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// Empty unless only leaders were asked for.
+    #[serde(skip)]
+    pub omitted: Omitted,
     /// It is about only the threads that a filter chose.
     pub filtered: bool,
     pub source: &'static str,
@@ -55,6 +58,14 @@ pub struct Summary {
     pub self_check: SelfCheck,
     pub stats: BTreeMap<String, u64>,
     pub notices: Vec<String>,
+}
+
+/// Of the threads and processes that were left out.
+#[derive(Clone, Debug, Default)]
+pub struct Omitted {
+    pub threads: u64,
+    /// Each cumulative counter's total, and its longest span.
+    pub counters: BTreeMap<std::sync::Arc<str>, (i64, Nanos)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

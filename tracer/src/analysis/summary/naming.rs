@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::account::Blockage;
+use super::members::Members;
 use super::model::*;
 use crate::timeline::*;
 
@@ -13,7 +14,7 @@ const STACKS_PER_THREAD: usize = 10;
 
 pub(super) struct Names<'a> {
     pub catalog: &'a Catalog,
-    pub wakers: FxHashMap<Utid, (Option<Tid>, Name)>,
+    pub members: &'a Members,
 }
 
 impl Names<'_> {
@@ -27,7 +28,7 @@ impl Names<'_> {
     fn waker(&self, waker: Waker) -> NamedWaker {
         match waker {
             Waker::Thread(utid) => {
-                let (tid, name) = self.wakers.get(&utid).cloned().unzip();
+                let (tid, name) = self.members.identify(utid).unzip();
                 NamedWaker::Thread { utid, tid: tid.flatten(), name }
             }
             Waker::Timer => NamedWaker::Timer,

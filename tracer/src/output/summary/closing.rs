@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::columns::*;
 use super::*;
-use crate::analysis::summary::ThreadSummary;
+use crate::analysis::summary::{FindingKind, ThreadSummary};
 use crate::output::escape;
 use crate::output::table::Column;
 
@@ -35,7 +35,12 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
         None => say("Self-check  ", &health::self_check(&summary.self_check, 1), 3),
     }
     for finding in summary.findings.iter().take(2) {
-        say("Finding     ", &findings::headline(finding), 2);
+        let note = if finding.kind == FindingKind::Affinity {
+            ", while a CPU that it may not use idled"
+        } else {
+            ""
+        };
+        say("Finding     ", &(findings::headline(finding, summary) + note), 2);
     }
     // Findings say more, and leave no room.
     let is_healthy = summary.findings.is_empty();

@@ -86,7 +86,7 @@ pub(super) fn none_found(summary: &Summary) -> &'static str {
 }
 
 /// The cost and the cause, in one sentence.
-pub(super) fn headline(finding: &Finding) -> String {
+pub(super) fn headline(finding: &Finding, summary: &Summary) -> String {
     let cost =
         format!("{}{}", if finding.sampled { "about " } else { "" }, duration(finding.cost_ns));
     let cost = format!(
@@ -120,13 +120,17 @@ pub(super) fn headline(finding: &Finding) -> String {
         }
         FindingKind::WakeupStorm => {
             let run = duration(Nanos(finding.cost_ns.0 / victims.switches.max(1)));
-            format!("Wakeup storm: {who} ran {cost} in {} runs of {run}", count(victims.switches))
+            format!(
+                "Storm of wakeups or yields: {who} ran {cost} in {} runs of {run}",
+                count(victims.switches)
+            )
         }
-        _ => format!("{who} waited {cost} for a CPU{}", holders(finding)),
+        _ => format!("{who} waited {cost} for a CPU{}", holders(finding, summary.sampled)),
     }
 }
 
-fn holders(finding: &Finding) -> String {
+/// A sampled source sees the holders of only some waits.
+fn holders(finding: &Finding, is_partial: bool) -> String {
     let is_named = |held: &&Held| held.holder != Holder::Unknown;
     let matters = |held: &&Held| held.duration_ns.0 >= finding.cost_ns.0 / 10;
     let share = |held: &Held| {
@@ -136,25 +140,28 @@ fn holders(finding: &Finding) -> String {
     let named = finding.held_by.iter().filter(is_named).enumerate();
     let shares: Vec<_> =
         named.filter(|(at, it)| *at == 0 || matters(it)).map(|it| share(it.1)).collect();
+    let leading: Nanos = finding.held_by.iter().map(|held| held.duration_ns).sum();
+    let is_scattered = leading + leading < finding.cost_ns && !is_partial;
     match shares.is_empty() {
         true => ", and the trace cannot tell who held it".into(),
+        false if is_scattered => format!(", held by many, most by {}", shares.join(", ")),
         false => format!(", held by {}", shares.join(", ")),
     }
 }
 
 /// The headline, and the evidence.
 fn sentences(finding: &Finding, summary: &Summary) -> String {
-    let mut text = headline(finding) + ".";
+    let mut text = headline(finding, summary) + ".";
     let Some(Victims { worst_hit, thread_count, .. }) = &finding.victims else { return text };
     let beside_idle = finding.beside_idle_ns.filter(|time| time.0 >= finding.cost_ns.0 / 4);
     if let Some(time) = beside_idle {
         text +=
-            &format!(" Another CPU was idle for {} of that", percent(time.0, finding.cost_ns.0));
-        if let (FindingKind::Affinity, Some(cpus)) = (finding.kind, &worst_hit.affinity) {
-            let who = if *thread_count == 1 { "it".into() } else { escape::text(&worst_hit.name) };
-            text += &format!(", but {who} may run only on CPU {cpus}");
-        }
-        text += ".";
+            &format!(" Another CPU was idle for {} of that.", percent(time.0, finding.cost_ns.0));
+    }
+    if let Some(cpus) = &worst_hit.confined_to
+        && matches!(finding.kind, FindingKind::Affinity | FindingKind::CpuContention)
+    {
+        text += &format!(" {} may run only on CPU {cpus}.", escape::text(&worst_hit.name));
     }
     match (finding.kind, &finding.quota) {
         (FindingKind::Throttling, _) => {}

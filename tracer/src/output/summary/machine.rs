@@ -96,6 +96,12 @@ impl Report<'_> {
             };
             tracks.iter().filter(is_shown).for_each(|it| CounterRow::add(&mut rows, it, &owner));
         }
+        for row in &mut rows {
+            if let Some(&(total, span)) = summary.omitted.counters.get(&row.largest.name) {
+                row.total = Some(row.total.unwrap_or(0).saturating_add(total));
+                row.span = row.span.max(span);
+            }
+        }
         rows.retain(|row| self.top.is_none() || row.largest_value > 0);
         if rows.is_empty() {
             return;

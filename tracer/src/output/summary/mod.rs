@@ -76,7 +76,7 @@ impl Report<'_> {
             page.paragraph("Window      ", &format!("{length}, from {} to {to}", offset(from)));
         }
         if summary.filtered {
-            let threads = counted(summary.threads.len() as u64, "thread");
+            let threads = counted(summary.threads.len() as u64 + summary.omitted.threads, "thread");
             page.paragraph(
                 "Filter      ",
                 &format!("{threads}; figures of CPUs and cgroups are for all"),
@@ -118,6 +118,9 @@ impl Report<'_> {
         match rows.len() {
             0 => return None,
             shown if shown == available => self.page.heading(title),
+            shown if self.summary.omitted.threads > 0 => {
+                self.page.heading(&format!("{title} (first {shown})"))
+            }
             shown => {
                 self.page.heading(&format!("{title} ({shown} of {})", count(available as u64)))
             }

@@ -4,9 +4,10 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::analysis::summary::SummaryBuilder;
-use crate::analysis::summary::tests::{story, summarise};
+use crate::analysis::summary::tests::{for_rows, story, summarise};
 use crate::output::{escape, json};
-use crate::timeline::testing::{config, stream};
+use crate::timeline::testing::{Script, config, stream};
+use crate::timeline::*;
 
 #[track_caller]
 fn assert_fits(text: &str, width: usize) {
@@ -34,6 +35,30 @@ fn the_closing_screen_ends_with_the_next_command() {
         assert!(screen.contains("worker (100) lost 20.0ms (20%) to the quota of /app"), "{screen}");
         assert!(screen.contains(&format!("\nWhy:  schedtrace why {word} 100\n")), "{screen}");
     }
+}
+
+/// Forgetting the threads and processes that no table shows changes only the tables' headings.
+#[test]
+fn many_lifetimes_give_the_same_text() {
+    let (mut s, counter) = (Script::new(1), CounterId(0));
+    let (name, unit, description) = ("thread.faults".into(), "count".into(), String::new());
+    let info = CounterInfo { id: counter, name, unit, cumulative: true, description };
+    s.push(|_| Event::Counter(Box::new(info)));
+    for number in 0..1000u64 {
+        let thread = s.at(number * 10_000).thread(&format!("job-{number}"));
+        let sample =
+            |ts, value| Event::Sample(Sample { ts, counter, owner: Owner::Thread(thread), value });
+        s.push(|ts| sample(ts, 0)).found(thread, State::Uninterruptible, false);
+        s.at(s.now.0 + number * 7 % 1009).wake(thread, 0, Waker::Timer);
+        s.at(s.now.0 + number * 11 % 1013).run(0, thread);
+        s.at(s.now.0 + number * 13 % 1019).leave(0, State::Dead);
+        s.push(|ts| sample(ts, number as i64 * 17 % 1021)).push(|ts| Event::Exit { ts, thread });
+        s.push(|ts| Event::ProcessExit { ts, process: Upid(thread.0) });
+    }
+    let events = s.end();
+    let [all, few] = [SummaryBuilder::default(), for_rows(3)].map(|it| summarise(it, &events));
+    assert!(few.threads.len() < 200 && few.processes.len() < 200);
+    assert_eq!(report(&few, Some(3)), report(&all, Some(3)).replace("3 of 1,000", "first 3"));
 }
 
 proptest! {

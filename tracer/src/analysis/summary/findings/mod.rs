@@ -69,7 +69,8 @@ pub struct Victims {
 pub struct WorstHit {
     pub tid: Option<Tid>,
     pub name: Name,
-    pub affinity: Option<Box<str>>,
+    /// Its affinity, if that leaves out a CPU.
+    pub confined_to: Option<Box<str>>,
     /// Its longest episode.
     pub worst_ns: Option<Nanos>,
     pub worst_start_ns: Option<Timestamp>,
@@ -104,7 +105,9 @@ impl Finding {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Cases(BTreeMap<(NameId, FindingKind), Case>);
+pub(super) struct Cases(BTreeMap<(NameId, FindingKind, IsShortLived), Case>);
+
+type IsShortLived = bool;
 
 /// The threads of one pool that suffered in one way.
 #[derive(Debug)]
@@ -122,7 +125,8 @@ struct Case {
 impl Cases {
     pub fn judge(&mut self, thread: &ThreadAccount, sees: Visibility) {
         for complaint in rules::complaints(thread, sees) {
-            let case = self.0.entry((thread.who.pool, complaint.kind)).or_insert_with(|| {
+            let key = (thread.who.pool, complaint.kind, rules::is_short_lived(thread));
+            let case = self.0.entry(key).or_insert_with(|| {
                 let (threads, switches, cost, observed, has_spike, suspects) = Default::default();
                 let (who, worst_hit) = (thread.who, (complaint, thread.info.clone()));
                 Case { who, threads, switches, cost, observed, has_spike, suspects, worst_hit }
@@ -145,7 +149,17 @@ impl Cases {
     /// Costliest first.
     pub fn finish(self, summary: &Summary, catalog: &Catalog, members: &Members) -> Vec<Finding> {
         let floor = rules::floor(summary.duration_ns);
-        let cases = self.0.into_values().filter(|case| case.has_spike || case.cost >= floor);
+        let mut cases = BTreeMap::<_, Case>::new();
+        for ((pool, kind, is_short_lived), case) in self.0 {
+            if is_short_lived && !rules::is_large_share(case.cost, case.observed) {
+                continue;
+            }
+            match cases.get_mut(&(pool, kind)) {
+                Some(long_lived) => long_lived.absorb(case),
+                None => _ = cases.insert((pool, kind), case),
+            }
+        }
+        let cases = cases.into_values().filter(|case| case.has_spike || case.cost >= floor);
         let mut findings: Vec<_> = cases.map(|it| it.finding(summary, catalog, members)).collect();
         findings.extend(machine::findings(summary, catalog.trace.sees));
         findings.sort_by_key(|finding| Reverse(finding.cost_ns));
@@ -154,11 +168,22 @@ impl Cases {
 }
 
 impl Case {
+    fn absorb(&mut self, other: Self) {
+        self.who.join(other.who);
+        self.threads += other.threads;
+        self.switches = self.switches.saturating_add(other.switches);
+        self.cost += other.cost;
+        self.observed += other.observed;
+        self.suspects.merge(&other.suspects, |_| true);
+    }
+
     fn finding(self, summary: &Summary, catalog: &Catalog, members: &Members) -> Finding {
         let ((complaint, info), sees) = (self.worst_hit, catalog.trace.sees);
         let mut finding = Finding::bare(complaint.kind, self.cost, self.observed);
         let possible_quota =
             || quota_over(info.context.cgroup?, catalog).filter(|_| !sees.throttling);
+        let allowed = info.context.affinity.as_deref().and_then(count_cpus);
+        let is_confined = allowed.is_some_and(|it| it < summary.cpus.len() as u64);
         match complaint.kind {
             FindingKind::CpuContention => {
                 finding.held_by = self.suspects.describe(members).into_iter().take(3).collect();
@@ -166,8 +191,6 @@ impl Case {
                 if !summary.scoped && !sees.only_totals {
                     let beside_idle = self.suspects.beside_idle.min(self.cost);
                     finding.beside_idle_ns = Some(beside_idle);
-                    let allowed = info.context.affinity.as_deref().and_then(count_cpus);
-                    let is_confined = allowed.is_some_and(|it| it < summary.cpus.len() as u64);
                     if is_confined && beside_idle + beside_idle >= self.cost {
                         finding.kind = FindingKind::Affinity;
                     }
@@ -195,7 +218,7 @@ impl Case {
             worst_hit: WorstHit {
                 tid: info.tid,
                 name: info.name,
-                affinity: info.context.affinity,
+                confined_to: info.context.affinity.filter(|_| is_confined),
                 worst_ns: worst.map(|wait| wait.length),
                 worst_start_ns: worst.map(|wait| wait.start),
                 is_spike: !complaint.is_steady,

@@ -22,6 +22,16 @@ pub(super) fn floor(duration: Nanos) -> Nanos {
     LEAST_COST.max(Nanos(duration.0 / 50))
 }
 
+pub(super) fn is_large_share(cost: Nanos, of: Nanos) -> bool {
+    cost.0 > of.0 / 10
+}
+
+/// Such a life is too short to be judged alone, so it complains of everything, and those of a pool
+/// are judged together.
+pub(super) fn is_short_lived(thread: &ThreadAccount) -> bool {
+    thread.totals.seen() < LEAST_COST
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Complaint {
     pub kind: FindingKind,
@@ -54,17 +64,17 @@ pub(super) fn complaints(
         let long = if info.kernel_thread { LONG_STALL } else { long };
         let has_spike = cost >= long && worst.is_some_and(|wait| wait.length >= long);
         let throttled_by = thread.last_throttled.map(|(cgroup, ..)| cgroup);
-        let is_steady = !info.kernel_thread && cost.0 > seen.0 / 10;
+        let is_steady = !info.kernel_thread && is_large_share(cost, seen);
         Complaint { kind, cost, is_steady, has_spike, worst, throttled_by, blames }
     };
 
     let (suspects, worst_wait) = (&thread.holders.suspects, totals.waits.worst());
     let unseen_waits = if is_storm { Nanos::ZERO } else { thread.spent.waiting };
-    let contended = (suspects.total(blames) + unseen_waits).min(match seen > LEAST_COST {
-        true => time(Bucket::Runnable),
-        // A short life's one sample stands for others that got none.
-        false => LEAST_COST,
-    });
+    let mut contended = suspects.total(blames) + unseen_waits;
+    // A short life's one sample also stands for the lives that got none.
+    if !is_short_lived(thread) {
+        contended = contended.min(time(Bucket::Runnable));
+    }
     let mut contention = complain(FindingKind::CpuContention, contended, worst_wait, LONG_CPU_WAIT);
     // A thread that mostly sleeps suffers when each of its short jobs starts late.
     let is_often_late = contended.0 / totals.waits.count().max(1) >= 1_000_000 && !sees.only_totals;
@@ -85,13 +95,20 @@ pub(super) fn complaints(
     let storm = Complaint { is_steady: is_storm, ..storm };
 
     let yields = info.context.policy == Some(SCHED_IDLE) || info.context.nice == Some(19);
+    let is_short = is_short_lived(thread) && !info.kernel_thread;
     let is_ours = is_recorder(&info.name);
     // Many kernel threads wait for work in state D.
     let stuck = (!info.kernel_thread).then_some(stuck);
-    [(!yields).then_some(contention), Some(idle_cpu), Some(throttling), stuck, Some(storm)]
-        .into_iter()
-        .flatten()
-        .filter(move |complaint| !is_ours && (complaint.is_steady || complaint.has_spike))
+    [
+        (!yields).then_some(contention),
+        Some(idle_cpu),
+        Some(throttling),
+        stuck,
+        is_storm.then_some(storm),
+    ]
+    .into_iter()
+    .flatten()
+    .filter(move |complaint| !is_ours && (is_short || complaint.is_steady || complaint.has_spike))
 }
 
 /// One or two samples are chance.

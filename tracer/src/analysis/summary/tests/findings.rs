@@ -102,6 +102,31 @@ fn a_storm_is_one_finding() {
     assert_eq!(found(&s.end()), [(FindingKind::WakeupStorm, 99)]);
 }
 
+/// Lives of a millisecond are judged together, though most of their waits are never sampled.
+#[test]
+fn short_lives_are_judged_as_a_pool() {
+    let jobs = |wait: u64| {
+        let mut s = Script::new(1);
+        let parent = s.thread("parent");
+        for start in (0..1000 * MS).step_by(MS as usize) {
+            let thread = s.at(start).run(0, parent).thread("job");
+            s.wake(thread, 0, Waker::Thread(parent)).at(start + wait);
+            s.switch(0, State::Unknown, Occupant::Thread(thread))
+                .at(start + MS)
+                .leave(0, State::Dead);
+            s.push(|ts| Event::Exit { ts, thread });
+        }
+        full(&s.end()).findings
+    };
+    assert!(jobs(50 * US).is_empty());
+    let finding = &jobs(300 * US)[0];
+    assert_eq!(
+        (finding.victims.as_ref().unwrap().thread_count, finding.observed_ns),
+        (1000, Nanos(1000 * MS))
+    );
+    assert!(finding.cost_ns.0.abs_diff(300 * MS) < 5 * MS, "{finding:?}");
+}
+
 /// Quotas, disks, a CPU that runs nothing, steal and memory stalls are ranked by their cost.
 #[test]
 fn other_causes_are_ranked() {

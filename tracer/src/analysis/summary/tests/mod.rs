@@ -18,6 +18,11 @@ pub(crate) fn summarise(mut builder: SummaryBuilder, events: &[Event]) -> Summar
     builder.finish()
 }
 
+/// As `report` reads a file for its text.
+pub(crate) fn for_rows(rows: usize) -> SummaryBuilder {
+    SummaryBuilder { leaders: Some(rows), ..SummaryBuilder::default() }
+}
+
 fn full(events: &[Event]) -> Summary {
     summarise(SummaryBuilder::default(), events)
 }
