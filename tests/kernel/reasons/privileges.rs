@@ -6,16 +6,17 @@ use std::process::Command;
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, Uid, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use schedtrace_tests::{Lab, Recording, Report, guest};
+use schedtrace_tests::{Lab, Recording, Report, guest, run};
 
 use super::details::*;
 use super::stage::*;
 use super::wakers::read_slow_disk;
 
-fn as_user_with(command: &mut Command, held: CapabilitySet) -> &mut Command {
+const LITTLE_MEMORY: u64 = 64 << 10;
+
+fn as_user_with(command: &mut Command, held: CapabilitySet, memlock: Option<u64>) -> &mut Command {
     let drop_root = move || {
-        // Before Linux 5.11, eBPF maps count as locked memory.
-        setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None })?;
+        setrlimit(Resource::Memlock, Rlimit { current: memlock, maximum: memlock })?;
         thread::set_keep_capabilities(true)?;
         thread::set_thread_uid(Uid::from_raw(guest::USER_ID))?;
         let sets = CapabilitySets { effective: held, permitted: held, inheritable: held };
@@ -33,7 +34,15 @@ fn as_user_with(command: &mut Command, held: CapabilitySet) -> &mut Command {
 pub fn record_disk_waits(lab: &Lab, more: CapabilitySet) -> Result<(Report, u64)> {
     lab.open_to_all()?;
     let mut command = lab.record_command("trace.fxt", "");
-    as_user_with(&mut command, CapabilitySet::BPF | CapabilitySet::PERFMON | more);
+    let held = CapabilitySet::BPF | CapabilitySet::PERFMON | more;
+    // Before Linux 5.11, eBPF maps count as locked memory.
+    let memlock = guest::kernel_at_least(5, 11)?.then_some(LITTLE_MEMORY);
+    if memlock.is_none() {
+        let mut command = lab.record_command("none.fxt", "--source ebpf -d 10ms");
+        let refused = run(as_user_with(&mut command, held, Some(LITTLE_MEMORY)))?;
+        assert!(!refused.status.success() && refused.stderr.contains("ulimit -l"), "{refused:?}");
+    }
+    as_user_with(&mut command, held, memlock);
     let recording = Recording::start(&mut command, lab.trace("trace.fxt"))?;
     let reader = Actor::start("reader", 0, |_| read_slow_disk())?.join()?;
     let report = sound_report(&recording.stop()?)?;

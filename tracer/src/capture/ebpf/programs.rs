@@ -1,13 +1,14 @@
 //! Loads the embedded object and attaches its programs. Closing their descriptors, however the
 //! process ends, removes them from the kernel.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::Array;
 use aya::programs::{BtfTracePoint, FEntry, Iter, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
+use procfs::KernelVersion;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use schedtrace_common::{ABSENT, BUCKETS, CAST_PLACEHOLDER, NAMES_PER_CALL, Settings};
 
@@ -71,7 +72,8 @@ impl Programs {
             .map_max_entries("MUTED", only_if(settings.scoped, BUCKETS))
             .map_max_entries("USER_STACKS", only_if(settings.stacks, BUCKETS))
             .map_max_entries("INTRODUCED", only_if(settings.pid_namespace, MAX_INTRODUCED))
-            .load(&object(types))?;
+            .load(&object(types))
+            .map_err(|error| explain_memory_limit(error.into()))?;
         let outline = types
             .outline(&["bpf_iter_task", "bpf_iter_bpf_map", THROTTLING[0], THROTTLING[1]], &TYPED);
         Ok(Self { ebpf, btf: Btf::parse(&outline, aya::Endianness::default())? })
@@ -213,6 +215,20 @@ fn object(types: &Types) -> Vec<u8> {
         }
     }
     object
+}
+
+/// Before Linux 5.11 maps count as locked memory, and too little of it reads as no permission.
+fn explain_memory_limit(error: anyhow::Error) -> anyhow::Error {
+    let cause = error.root_cause().downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    let is_old = KernelVersion::current().is_ok_and(|own| own < KernelVersion::new(5, 11, 0));
+    if is_old
+        && cause == Some(ErrorKind::PermissionDenied)
+        && getrlimit(Resource::Memlock).current.is_some()
+    {
+        anyhow!("this kernel counts their maps as locked memory; raise `ulimit -l`, or use sudo")
+    } else {
+        error
+    }
 }
 
 fn refusal(name: &str) -> String {

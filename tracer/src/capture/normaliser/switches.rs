@@ -52,7 +52,7 @@ impl<S: EventSink> Normaliser<S> {
         }
         if let Some(waker) = early_waker {
             // The waker came before the switch, so the sleep is over as it begins.
-            self.wake(ts, raw.prev, cpu, waker, false);
+            self.wake_early(ts, raw.prev, cpu, waker);
         } else if raw.prev_state.has_exited() {
             self.account_at_exit(ts, raw.prev);
             self.end_task(ts, raw.prev);

@@ -35,6 +35,8 @@ pub struct Detail {
     pub record: TaskRecord,
     pub described: Option<ThreadInfo>,
     pub audited: bool,
+    /// When a wakeup last seemed to have overtaken its sleep.
+    pub woken_early_at: Option<Timestamp>,
     /// The resync in which a record last told of it.
     pub resync: u64,
     /// Its switch count as the open gap began, if it was blocked then.
@@ -132,6 +134,7 @@ impl Task {
                 record: *record,
                 described: None,
                 audited: false,
+                woken_early_at: None,
                 resync: 0,
                 blocked_with: None,
                 held_stack: None,

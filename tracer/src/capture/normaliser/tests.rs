@@ -207,6 +207,15 @@ fn a_spent_wakeup_ends_no_sleep() {
     assert_eq!(kernel.timeline(1), "Running 0-12, S 12-30");
 }
 
+/// A later wakeup shows that the holder of a sleeper's lock was no waker, so no CPU wait began.
+#[test]
+fn a_held_lock_starts_no_false_wait() {
+    let mut kernel = Kernel::new(&[], &[running(1, 0), running(2, 1)]);
+    kernel.at(10).wake(2, 1).at(12).racing_switch(0, 1, OffCpu::Sleeping, IDLE, true);
+    kernel.at(5_000_000).wake(2, 1).at(5_000_009);
+    assert_eq!(kernel.timeline(1), "Running 0-12, ? 12-5000000, R 5000000-5000009");
+}
+
 /// Without its wakeup, nobody knows how much of the time was sleep.
 #[test]
 fn a_sleep_whose_wakeup_was_missed_is_unknown() {

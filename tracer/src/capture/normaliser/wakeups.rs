@@ -11,6 +11,8 @@ const TIMER: Softirq = Softirq(1);
 const SCHED: Softirq = Softirq(7);
 const HRTIMER: Softirq = Softirq(8);
 const RCU: Softirq = Softirq(9);
+/// A waker that holds a task's lock reaches its tracepoint well within this time.
+const WAKER_DELAY: Nanos = Nanos::from_millis(1);
 
 /// A waker that need not be in the trace yet.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,10 +82,25 @@ impl<S: EventSink> Normaliser<S> {
             let (cpu, thread) = (Cpu(raw.cpu), task.traced());
             task.set_state(woken_state(self.options.enqueue), cpu, &mut self.cpus);
             self.announce_wake(ts, (raw.task, thread), cpu, waker, false);
+        } else if matches!(task.state, State::Runnable | State::Waking)
+            && task.detail.woken_early_at.is_some_and(|at| ts - at > WAKER_DELAY)
+        {
+            // Nobody wakes a runnable task, so what held its lock as it fell asleep was no waker.
+            self.anomalies.unseen_wakeups += u64::from(self.live);
+            self.retract(ts, raw.task);
+            self.wake(ts, raw.task, Cpu(raw.cpu), waker, false);
         } else {
             // Either it cancels a sleep or it has overtaken one. The next switch tells which.
             task.early_waker = Some(waker);
         }
+    }
+
+    /// For a task that goes to sleep after a wakeup, while its lock is held.
+    pub(super) fn wake_early(&mut self, ts: Timestamp, key: TaskKey, cpu: Cpu, waker: RawWaker) {
+        if let Some(task) = self.tasks.get_mut(&key) {
+            task.detail.woken_early_at = Some(ts);
+        }
+        self.wake(ts, key, cpu, waker, false);
     }
 
     pub(super) fn wake(
