@@ -1,6 +1,7 @@
 //! The eBPF source.
 
 mod btf;
+mod hotplug;
 mod layout;
 mod probes;
 mod programs;
@@ -111,7 +112,8 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
             self.sampler.offer(self.normaliser.take_sampling_targets());
         }
         self.normaliser.prune_sampling_targets();
-        if caught_up && self.normaliser.take_resync_request() {
+        if caught_up && !self.probes.hotplug.is_under_way() && self.normaliser.take_resync_request()
+        {
             resync(&mut self.probes, &mut self.merge)?;
         } else if errands.survey {
             self.probes.survey(&mut self.merge)?;

@@ -13,6 +13,7 @@ use rustix::time::ClockId;
 use schedtrace_common::*;
 
 use super::btf::Types;
+use super::hotplug::Hotplug;
 use super::layout::{RUNNING_KERNEL_BTF, read_btf};
 use super::programs::Programs;
 use super::settings::settings;
@@ -33,6 +34,7 @@ pub struct Probes {
     pub(super) clock: KernelClock,
     pub(super) cpu_mount: Option<Mount>,
     pub(super) rings: Vec<CpuRing>,
+    pub(super) hotplug: Hotplug,
     pub(super) notices: Vec<String>,
     programs: Programs,
     kernel_symbols: KernelSymbols,
@@ -111,6 +113,7 @@ impl Probes {
             muted: Mapping::new(ebpf.map("MUTED"))?,
             logger: EbpfLogger::init(ebpf)?,
             host: host(&options, &settings, sizes, sees, watches_run_queues)?,
+            hotplug: Hotplug::default(),
             awaits_quota: watches_run_queues,
             task_record_bytes: TaskRecord::FIXED_BYTES + settings.affinity_bytes as usize,
             clock: KernelClock::detect(),
@@ -146,6 +149,7 @@ impl Probes {
             {
                 if let Some(since) = since {
                     merge.add(self.clock.convert(since), Note::Loss(cpu));
+                    cpu.inspect(|cpu| self.hotplug.note_step(*cpu));
                 }
             }
         }
