@@ -62,12 +62,13 @@ impl History {
         self.recent[self.switches % RECENT] = tenure;
         self.switches += 1;
         if switch.ts >= self.next_step {
-            self.keep(tenure);
+            self.keep_latest();
         }
     }
 
     #[cold]
-    fn keep(&mut self, tenure: Tenure) {
+    fn keep_latest(&mut self) {
+        let tenure = self.recent[(self.switches - 1) % RECENT];
         if self.older.len() == OLDER {
             self.forgotten_until = self.older.pop_front().unwrap_or(tenure).end;
         }

@@ -212,7 +212,7 @@ impl SummaryBuilder {
 impl Observer for SummaryBuilder {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
-        let Some(account) = self.living.get_mut(interval.thread) else { return };
+        let Some(account) = self.living.get_mut(interval.thread).map(Box::as_mut) else { return };
         let bucket = Bucket::of(interval);
         account.ledger.add(interval, bucket);
         if let (Bucket::Running, Some(left_as)) = (bucket, interval.end_state)
@@ -273,7 +273,7 @@ impl Observer for SummaryBuilder {
 
     #[inline(always)]
     fn cpu_wait(&mut self, episode: &CpuWait) {
-        let Some(account) = self.living.get_mut(episode.thread) else { return };
+        let Some(account) = self.living.get_mut(episode.thread).map(Box::as_mut) else { return };
         let length = std::mem::take(&mut account.waited);
         // An empty wait counts only if it was seen whole, and no quota had a part in it.
         if length == Nanos::ZERO
@@ -325,13 +325,15 @@ fn add_blockage(account: &mut ThreadAccount, interval: &Interval, length: Nanos)
 #[inline(always)]
 fn cpu_account(cpus: &mut Vec<CpuAccount>, cpu: Cpu) -> &mut CpuAccount {
     #[cold]
-    fn grow(cpus: &mut Vec<CpuAccount>, cpu: Cpu) {
-        cpus.resize_with(cpu.index() + 1, CpuAccount::default);
+    #[inline(never)]
+    fn add(cpus: &mut Vec<CpuAccount>, cpu: Cpu) -> &mut CpuAccount {
+        cpus.resize_with(cpus.len().max(cpu.index() + 1), CpuAccount::default);
+        cpus[cpu.index()].exists = true;
+        &mut cpus[cpu.index()]
     }
-    if cpu.index() >= cpus.len() {
-        grow(cpus, cpu);
+    if cpus.get(cpu.index()).is_some_and(|account| account.exists) {
+        &mut cpus[cpu.index()]
+    } else {
+        add(cpus, cpu)
     }
-    let account = &mut cpus[cpu.index()];
-    account.exists = true;
-    account
 }

@@ -180,7 +180,7 @@ impl<S: EventSink> Normaliser<S> {
     }
 
     pub(super) fn end_task(&mut self, ts: Timestamp, key: TaskKey) {
-        if !self.tasks.contains_key(&key) {
+        if self.tasks.get(&key).is_none() {
             return;
         }
         self.retract(ts, key);

@@ -77,7 +77,7 @@ impl<S: EventSink> Normaliser<S> {
         if self.processes.get(&leader.process).is_none_or(|process| process.threads < 2) {
             return;
         }
-        let records = self.tasks.values().map(|task| task.detail.record);
+        let records = self.tasks.iter().map(|(_, task)| task.detail.record);
         let siblings: Vec<_> = records
             .filter(|old| old.process == leader.process && old.task != leader.task)
             .collect();

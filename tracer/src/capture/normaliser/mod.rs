@@ -12,6 +12,7 @@ mod membership;
 mod stacks;
 mod switches;
 mod task;
+mod task_table;
 #[cfg(test)]
 mod tests;
 mod throttling;
@@ -21,7 +22,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use schedtrace_common::{ProcessKey, SlotEvent, StackRecord, TaskKey, TaskRecord};
 
 pub use gaps::{LossCounts, Surveyed};
-use task::{Process, Task};
+use task::Process;
+use task_table::TaskTable;
 
 use super::merge::Consumer;
 use super::names::{Request, StackRequest};
@@ -98,7 +100,7 @@ pub struct Normaliser<S> {
     pub errands: Errands,
     host: Host,
     options: Options,
-    tasks: FxHashMap<TaskKey, Task>,
+    tasks: TaskTable,
     processes: FxHashMap<ProcessKey, Process>,
     cpus: Vec<CpuView>,
     started: bool,
@@ -127,7 +129,7 @@ impl<S: EventSink> Normaliser<S> {
         Self {
             sink,
             errands: Errands::default(),
-            tasks: FxHashMap::default(),
+            tasks: TaskTable::default(),
             processes: FxHashMap::default(),
             cpus: vec![unknown; host.possible_cpus],
             started: false,
@@ -175,7 +177,7 @@ impl<S: EventSink> Normaliser<S> {
 }
 
 impl<S: EventSink> Consumer<Note> for Normaliser<S> {
-    #[inline]
+    #[inline(always)]
     fn slot(&mut self, ts: Timestamp, cpu: Cpu, event: SlotEvent) {
         match event {
             SlotEvent::Overflow => self.lose(ts, Some(cpu)),

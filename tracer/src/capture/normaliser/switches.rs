@@ -10,7 +10,7 @@ use super::{EventSink, Normaliser};
 use crate::timeline::*;
 
 impl<S: EventSink> Normaliser<S> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn switch(&mut self, ts: Timestamp, cpu: Cpu, raw: RawSwitch) {
         if self.cpus[cpu.index()].current != Some(raw.prev) {
             self.correct_occupant(ts, cpu, raw.prev);
@@ -60,7 +60,7 @@ impl<S: EventSink> Normaliser<S> {
     }
 
     /// Gives the CPU to `key`, and returns what the trace may show of that.
-    #[inline]
+    #[inline(always)]
     fn switch_in(&mut self, ts: Timestamp, cpu: Cpu, key: TaskKey, priority: Priority) -> Occupant {
         self.cpus[cpu.index()].current = Some(key);
         if key == TaskKey::IDLE {

@@ -59,7 +59,7 @@ fn woken_state(awaits_enqueue: bool) -> State {
 }
 
 impl<S: EventSink> Normaliser<S> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn waking(&mut self, ts: Timestamp, cpu: Cpu, raw: RawWaking) {
         let interrupt =
             if raw.context.flags == 0 { None } else { self.interrupts.classify(raw.context) };
