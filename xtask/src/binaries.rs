@@ -62,6 +62,8 @@ pub fn build(arch: Arch, profile: Profile) -> Result<Binaries> {
         let (machine, gcc) = (arch.machine(), arch.gcc());
         setup::cross_compiler(arch)?;
         cargo = with_std_from_source(cargo, "std,test")?
+            // This build is only for tests, and compiles the standard library too.
+            .arg("--config=profile.release.opt-level=1")
             .arg(format!("--target={machine}-unknown-linux-gnu"))
             .arg(format!("--config=target.{machine}-unknown-linux-gnu.linker='{gcc}'"));
     }
