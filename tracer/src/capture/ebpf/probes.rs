@@ -149,7 +149,11 @@ impl Probes {
             {
                 if let Some(since) = since {
                     merge.add(self.clock.convert(since), Note::Loss(cpu));
-                    cpu.inspect(|cpu| self.hotplug.note_step(*cpu));
+                    if let Some(cpu) = cpu {
+                        // Only the first step is dated, and a survey may have begun since.
+                        merge.add(clock::now(), Note::Loss(Some(cpu)));
+                        self.hotplug.note_step(cpu);
+                    }
                 }
             }
         }

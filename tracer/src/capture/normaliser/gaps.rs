@@ -120,6 +120,12 @@ impl<S: EventSink> Normaliser<S> {
         self.live = true;
         keys.for_each(|key| self.publish_state(ts, key));
         for cpu in self.all_cpus() {
+            if !surveyed.online.contains(&cpu)
+                && let Some(last) = self.cpus[cpu.index()].current.take()
+            {
+                // It went offline unseen.
+                self.retract(ts, last);
+            }
             // A CPU that neither switched nor was found in use ran its idle task throughout.
             if self.host.surveys_all_tasks && surveyed.online.contains(&cpu) {
                 self.cpus[cpu.index()].current.get_or_insert(TaskKey::IDLE);
