@@ -127,7 +127,10 @@ fn recorders_at_once_agree_in_every_format() -> Result<()> {
     lab.shell("gzip -dc trace.fxt.gz > gz.fxt")?;
     fs::write(lab.path("zst.fxt"), zstd::decode_all(File::open(lab.path("trace.fxt.zst"))?)?)?;
     for (packed, plain) in [("trace.fxt.gz", "gz.fxt"), ("trace.fxt.zst", "zst.fxt")] {
-        assert_eq!(lab.trace(packed).text("report", "")?, lab.trace(plain).text("report", "")?);
+        // A report names its file, so the plain one takes the other's place.
+        let before = lab.trace(packed).text("report", "")?;
+        fs::rename(lab.path(plain), lab.path(packed))?;
+        assert_eq!(lab.trace(packed).text("report", "")?, before);
     }
     Ok(())
 }

@@ -38,10 +38,11 @@ fn short_lives_are_all_there_and_forgotten() -> Result<()> {
     let lab = Lab::new()?;
     let recording = lab.start_recording("trace.fxt", "")?;
     let recorder = procfs::process::Process::new(recording.process.pid() as i32)?;
-    let batches = [("first", 2000), ("second", 5000), ("third", 5000)];
+    // The batches share their names, of which the summary keeps a bounded number.
+    let (batches, children) = (3, 5000);
     let mut held = Vec::new();
-    for (name, children) in batches {
-        lab.run_workload(&format!("churn --children {children} --name {name}"))?;
+    for _ in 0..batches {
+        lab.run_workload(&format!("churn --children {children} --name child"))?;
         held.push((heap_bytes(&recording.process)?, recorder.fd_count()?));
     }
     let report = recording.stop()?.report()?;
@@ -52,10 +53,8 @@ fn short_lives_are_all_there_and_forgotten() -> Result<()> {
     for thread in report.threads.iter().filter(|thread| thread.pid == Some(thread.tid)) {
         *lives.entry(thread.name.clone().unwrap_or_default()).or_default() += 1;
     }
-    for (name, children) in batches {
-        for name in (0..children).map(|index| format!("{name}-{index}")) {
-            assert_eq!(lives.get(&name), Some(&1), "{name}");
-        }
+    for name in (0..children).map(|index| format!("child-{index}")) {
+        assert_eq!(lives.get(&name), Some(&batches), "{name}");
     }
     // Some memory is taken once, when first needed. A leak would show in every batch.
     let is_flat = |it: &[(u64, usize)]| it[1].0 < it[0].0 + (256 << 10) && it[1].1 < it[0].1 + 200;

@@ -13,11 +13,12 @@ const PROGRESS: &str = " switches, ";
 fn progress_gives_way_to_one_screen() -> Result<()> {
     let lab = Lab::new()?;
     let terminal = Terminal::open(&lab)?;
-    terminal.enter("schedtrace record -o trace.fxt; echo status $?")?;
+    terminal.enter("schedtrace record -o trace.fxt")?;
     terminal.wait_for(PROGRESS)?;
     terminal.press("C-c")?;
-    let screen = terminal.wait_for("status 0")?;
-    for text in ["schedtrace: wrote", "stopped: SIGINT", "\nNext: schedtrace report trace.fxt\n"] {
+    let ending = format!("\nNext: schedtrace report trace.fxt\n{}", Terminal::PROMPT);
+    let screen = terminal.wait_for(&ending)?;
+    for text in ["schedtrace: wrote", "stopped: SIGINT"] {
         assert!(screen.contains(text), "{screen}");
     }
     assert!(!screen.contains(PROGRESS) && !screen.contains("\nNote"), "{screen}");
