@@ -24,7 +24,7 @@ fn assert_readable_but_cut(trace: &Trace) -> Result<Report> {
 /// After the line that announces the recording, there is one that names the cause.
 #[track_caller]
 fn assert_failed_for(finished: &Finished, cause: &str) {
-    let lines: Vec<_> = finished.stderr.lines().collect();
+    let lines: Vec<_> = finished.stderr.lines().skip_while(|it| !it.contains("Ctrl-C")).collect();
     assert!(finished.status.code() == Some(1) && lines.len() == 2, "{finished:?}");
     assert!(lines[1].contains(cause), "{finished:?}");
 }
