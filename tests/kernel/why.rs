@@ -14,9 +14,9 @@ fn names_a_quota_a_disk_and_a_rare_spike() -> Result<()> {
     )?;
     let recording = lab.start_recording("trace.fxt", "")?;
     let limited = lab.shell(
-        "echo $$ > /sys/fs/cgroup/why/cgroup.procs; exec workload spinner --cpus 1 -d 600ms",
+        "echo $$ > /sys/fs/cgroup/why/cgroup.procs; exec workload spinner --cpus 1 -d 500ms",
     );
-    let disk = lab.run_workload(&format!("sync-writes {} -d 600ms", guest::SLOW_DISK));
+    let disk = lab.run_workload(&format!("sync-writes {} -d 500ms", guest::SLOW_DISK));
     let spike = lab.run_workload("spike --cpus 1");
     let trace = recording.stop();
     lab.shell("rmdir /sys/fs/cgroup/why")?;

@@ -13,4 +13,4 @@ mod why;
 
 pub use diff::diff;
 pub use summary::{ReportJson, closing_screen, report};
-pub use why::{why, why_in_a_sentence};
+pub use why::why;

@@ -123,7 +123,7 @@ fn spike(crew: &mut Crew) -> Result<()> {
             if tick == 1000 {
                 halfway.send(())?;
             }
-            sleep(Duration::from_micros(300));
+            sleep(Duration::from_micros(150));
         }
         Ok(())
     })?;

@@ -24,8 +24,12 @@ impl Tally<'_> {
 
     pub fn causes_by_name(&self) -> Vec<Cause> {
         let key = |leaf: &Entry| {
-            let held_by = Some(leaf.key.what).filter(|what| matches!(what, What::CpuWait(_)));
-            (leaf.key.kind(), held_by, self.family(leaf))
+            let variety = match leaf.key.what {
+                What::CpuWait(_) => Some((leaf.key.what, false)),
+                What::End(ChainEnd::Unknown(_)) => Some((leaf.key.what, leaf.key.state.is_some())),
+                _ => None,
+            };
+            (leaf.key.kind(), variety, self.family(leaf))
         };
         let mut bundles = bundle_by(self.leaves(), key);
         // A crowd of many names is one cause too.

@@ -97,8 +97,10 @@ impl History {
     /// Walks each thread's chains, unless that would take more than `steps`.
     fn tally(&self, threads: &[Utid], steps: usize) -> (Tally<'_>, Episodes) {
         let mut walker = Walker::new(self, threads);
-        for &thread in threads {
-            if walker.steps > steps {
+        for (done, &thread) in threads.iter().enumerate() {
+            let foreseen = (walker.steps / done.max(1)).saturating_mul(threads.len());
+            let is_hopeless = done >= 4 && walker.steps > steps / 8 && foreseen / 4 > steps;
+            if walker.steps > steps || is_hopeless {
                 drop(walker);
                 return sweep::sweep(self, threads);
             }

@@ -31,6 +31,7 @@ impl Tally<'_> {
         for bundle in bundle_by(of_kind(Kind::Unknown), |leaf| leaf.key.what) {
             if let What::End(ChainEnd::Unknown(reason)) = bundle[0].key.what
                 && matters(total(&bundle))
+                && is_share(total(&bundle), 1, self.wall())
             {
                 notes.extend(self.history.sampled(subject).filter(|_| reason == Reason::Source));
                 notes.push(Note::Unknown { reason, duration_ns: total(&bundle) });

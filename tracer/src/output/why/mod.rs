@@ -52,12 +52,6 @@ pub fn why(blame: &Blame, file: &Path) -> String {
     head.finish()
 }
 
-/// The main cause, in one sentence.
-pub fn why_in_a_sentence(blame: &Blame) -> String {
-    let cause = blame.causes_by_name.first().unwrap_or(&blame.cause);
-    escape::terminal(words::cause(cause, &words::subject(blame)))
-}
-
 fn title(blame: &Blame) -> String {
     let (first, wall) = (&blame.threads[0], duration(blame.wall_ns));
     let threads = counted(blame.threads.len() as u64, "thread");

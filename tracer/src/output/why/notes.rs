@@ -7,9 +7,18 @@ use crate::timeline::{Nanos, Source};
 
 /// Fewer would not explain much kernel time.
 const MANY_PAGE_FAULTS: u64 = 10_000;
+const BEST_SOURCE: &str = "as root, with --source ebpf";
 
 pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
-    blame.notes.iter().map(|note| sentence(blame, note)).chain(doubt(blame))
+    let notes = blame.notes.iter().map(|note| sentence(blame, note));
+    notes.chain(doubt(blame)).chain(unseen_holder(blame))
+}
+
+fn unseen_holder(blame: &Blame) -> Option<String> {
+    let is_unseen = blame.causes_by_name.first()?.part.details.held_by == Some(HeldBy::Unknown);
+    let is_advised = blame.notes.iter().any(|note| matches!(note, Note::Unknown { .. }));
+    (is_unseen && !is_advised && blame.source != Source::Ebpf.name())
+        .then(|| format!("To see who held the CPU, record {BEST_SOURCE}."))
 }
 
 /// A chain that ends in a sleep looks the same for a held lock as for an empty queue.
@@ -88,7 +97,7 @@ fn sentence(blame: &Blame, note: &Note) -> String {
                         duration(*duration_ns)
                     );
                 }
-                Reason::Source => ("is hidden from this source", "as root, with --source ebpf"),
+                Reason::Source => ("is hidden from this source", BEST_SOURCE),
             };
             format!("{} {what}. To see it, record {fix}.", duration(*duration_ns))
         }
