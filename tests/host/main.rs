@@ -6,5 +6,6 @@ mod findings;
 mod harness;
 mod query;
 mod record;
+mod sources;
 mod stacks;
 mod why;

@@ -8,6 +8,7 @@ mod faults;
 mod harness;
 mod reasons;
 mod record;
+mod sources;
 mod stacks;
 mod why;
 mod z_lockdown;

@@ -7,7 +7,7 @@ use schedtrace_tests::{Lab, run};
 use crate::reasons::privileges::record_disk_waits;
 
 /// Three capabilities give function names under integrity lockdown, and confidentiality lockdown
-/// is named as why eBPF fails.
+/// is named as why eBPF fails, and perf is used.
 #[test]
 fn lockdown_works_or_is_named() -> Result<()> {
     let lab = Lab::new()?;
@@ -22,5 +22,5 @@ fn lockdown_works_or_is_named() -> Result<()> {
     let refused = run(&mut lab.record_command("none.fxt", "--source ebpf -d 100ms"))?;
     assert!(!refused.status.success() && refused.stderr.contains("lockdown"), "{refused:?}");
     assert!(refused.stderr.lines().count() == 1 && !lab.path("none.fxt").exists(), "{refused:?}");
-    Ok(())
+    crate::sources::assert_lockdown_gives_perf(&lab)
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use procfs::process::Process;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::timeline::{Nanos, Quota};
+use crate::counters::parse;
+use crate::timeline::{Nanos, Quota, Tid};
 
 #[derive(Clone, Debug)]
 pub struct Mount {
@@ -61,9 +62,13 @@ impl Mount {
 
     /// The directory of each cgroup, by id.
     pub fn directories(&self) -> FxHashMap<u64, PathBuf> {
+        Self::below(&self.point)
+    }
+
+    fn below(top: &Path) -> FxHashMap<u64, PathBuf> {
         let mut found = FxHashMap::default();
         let mut unvisited =
-            Vec::from_iter(fs::metadata(&self.point).map(|root| (root.ino(), self.point.clone())));
+            Vec::from_iter(fs::metadata(top).map(|root| (root.ino(), top.to_owned())));
         while let Some((id, directory)) = unvisited.pop() {
             let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
             let children =
@@ -82,6 +87,26 @@ impl Mount {
             .collect()
     }
 
+    /// The reverse of `path_of`. `None` for a cgroup that the mount does not reach.
+    pub fn directory_of(&self, path: &Path) -> Option<PathBuf> {
+        let below = path.strip_prefix(&self.root).ok().filter(|below| !below.starts_with(".."))?;
+        Some(self.point.components().chain(below.components()).collect())
+    }
+
+    pub fn holds(&self, directory: &Path) -> bool {
+        directory.starts_with(&self.point)
+    }
+
+    /// For how long, and in how many periods, the cgroup's own quota has throttled it.
+    pub fn throttled(&self, directory: &Path) -> Option<(Nanos, u64)> {
+        let stat = fs::read(directory.join("cpu.stat")).ok()?;
+        let time = match self.controllers {
+            Some(_) => parse::field(&stat, "throttled_time")?,
+            None => parse::field(&stat, "throttled_usec")?.saturating_mul(1000),
+        };
+        Some((Nanos(time), parse::field(&stat, "nr_throttled")?))
+    }
+
     pub fn quota(&self, directory: &Path) -> Option<Quota> {
         let read = |name| fs::read_to_string(directory.join(name)).ok();
         let text = match self.controllers {
@@ -96,6 +121,19 @@ impl Mount {
 }
 
 impl Cgroup {
+    /// Those in it and below it.
+    pub fn threads(&self) -> FxHashSet<Tid> {
+        let file = if self.mount.controllers.is_some() { "tasks" } else { "cgroup.threads" };
+        let mut threads = FxHashSet::default();
+        for top in self.mount.directory_of(&self.path).iter() {
+            for directory in Mount::below(top).values() {
+                let list = fs::read_to_string(directory.join(file)).unwrap_or_default();
+                threads.extend(list.lines().filter_map(|tid| tid.parse().ok()).map(Tid));
+            }
+        }
+        threads
+    }
+
     /// Takes a cgroup's directory, or its path as `/proc/PID/cgroup` and systemd give it.
     pub fn find(given: &Path) -> Result<Self> {
         let mut mounts = mounts();

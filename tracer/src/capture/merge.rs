@@ -22,6 +22,19 @@ pub trait Ring {
     fn free_read_slots(&mut self);
 }
 
+/// For a merge of notes alone.
+pub enum NoRing {}
+
+impl Ring for NoRing {
+    fn peek(&self) -> Option<Slot> {
+        match *self {}
+    }
+
+    fn advance(&mut self) {}
+
+    fn free_read_slots(&mut self) {}
+}
+
 pub trait Consumer<Note> {
     fn slot(&mut self, ts: Timestamp, cpu: Cpu, event: SlotEvent);
     /// `late` tells that `ts` is not when it happened.

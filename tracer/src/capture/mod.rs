@@ -1,26 +1,33 @@
 //! From the kernel to a stream of `Event`s.
 
 pub mod cgroups;
+pub mod checkup;
 pub mod ebpf;
 pub mod launch;
 mod merge;
 mod names;
 mod normaliser;
+pub mod perf;
+pub mod proc;
 pub mod scope;
+pub mod source;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+use rustix::time::ClockId;
 
-use crate::counters;
-use crate::timeline::{Event, Switch, Wake};
+use crate::timeline::{Cpu, Event, Source, Switch, Timestamp, TraceInfo, Visibility, Wake};
+use crate::{clock, counters};
 use scope::Scope;
 
 #[derive(Clone, Default)]
 pub struct Options {
     pub scope: Scope,
+    /// `None` takes the best that works.
+    pub source: Option<Source>,
     pub counters: counters::Config,
     pub enqueue: bool,
     pub stacks: bool,
@@ -35,6 +42,29 @@ impl Options {
     pub fn is_routine(&self, notice: &str) -> bool {
         self.counters.is_routine(notice)
     }
+
+    /// All of a trace's opening but its time.
+    fn describe(&self, source: Source, sees: Visibility) -> Result<TraceInfo> {
+        let system = rustix::system::uname();
+        Ok(TraceInfo {
+            ts: Timestamp::default(),
+            source,
+            sees,
+            scope: self.scope.describe(),
+            scoped: self.scope.is_narrow(),
+            cpus: online_cpus()?,
+            host: Some(system.nodename().to_string_lossy().into()),
+            kernel: Some(system.release().to_string_lossy().into()),
+            boot_offset_ns: Some(clock::offset_to(ClockId::Boottime)),
+            wall_offset_ns: Some(clock::offset_to(ClockId::Realtime)),
+        })
+    }
+}
+
+fn online_cpus() -> Result<Vec<Cpu>> {
+    let cpus = aya::util::online_cpus()
+        .map_err(|(path, error)| anyhow::Error::new(error).context(path))?;
+    Ok(cpus.into_iter().map(|cpu| Cpu(cpu as u16)).collect())
 }
 
 /// Where a source's events go.

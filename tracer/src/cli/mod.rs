@@ -1,6 +1,7 @@
 //! The command line. Each command is a file with its `Args` and its `run`.
 
 mod diff;
+mod doctor;
 mod query;
 mod record;
 mod report;
@@ -44,6 +45,8 @@ enum Command {
     Diff(diff::Args),
     /// Say why a thread was slow, and who is to blame
     Why(why::Args),
+    /// List the sources and features that work here, and how to fix the rest
+    Doctor,
 }
 
 pub fn run() -> ExitCode {
@@ -63,6 +66,7 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
+        Command::Doctor => doctor::run(),
         Command::Query(args) => query::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Why(args) => why::run(args),

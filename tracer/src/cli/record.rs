@@ -17,13 +17,14 @@ use super::supervise::{Happening, Supervisor};
 use super::values::{parse_duration, parse_size};
 use super::{notify, scope};
 use crate::capture::Options;
-use crate::capture::ebpf::{EbpfCapture, Probes};
 use crate::capture::launch::{Launch, raise_limits};
+use crate::capture::source;
 use crate::output::closing_screen;
 use crate::output::file::Destination;
 use crate::output::sink::{Compression, Sink};
 use crate::recording::drain::{self, Until};
 use crate::recording::{Recorded, TraceWriter};
+use crate::timeline::Source;
 
 const DEFAULT_MAX_SIZE: ByteSize = ByteSize::gib(2);
 /// For this long after a stop, signals do no harm. One hangup or impatient user sends several.
@@ -73,7 +74,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let whom = command.as_ref().map(Launch::as_whom).filter(|whom| !whom.is_empty());
     let whom = whom.map(|whom| format!("; it runs{whom}")).unwrap_or_default();
     let scope = options.scope.describe();
-    let announcement = format!("recording {scope} to {name}{whom}; Ctrl-C stops");
     // A command has the terminal, and decides when the recording ends.
     let shows_progress = command.is_none();
     let exits = if command.is_some() { Vec::new() } else { processes };
@@ -119,9 +119,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     notify("still finishing the trace; Ctrl-C now gives up its end");
                     may_abandon = true;
                 }
-                Ok(()) = &mut started, if !started.is_terminated() => {
+                Ok((source, explanation)) = &mut started, if !started.is_terminated() => {
                     has_begun = true;
-                    notify(&announcement);
+                    explanation.into_iter().for_each(notify);
+                    notify(format_args!("recording {scope} to {name} with {}{whom}; Ctrl-C stops", source.name()));
                     match command.take().map(|command| command.spawn(to_stdout)) {
                         Some(Ok(child)) => supervisor.adopt(child),
                         Some(Err(error)) => {
@@ -155,13 +156,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
-fn record(job: Job, has_started: oneshot::Sender<()>) -> Result<Recorded> {
+fn record(job: Job, has_started: oneshot::Sender<(Source, Option<String>)>) -> Result<Recorded> {
     drain::raise_priority();
-    let probes = Probes::attach(job.options)?;
+    let choice = source::choose(&job.options)?;
+    let announcement = (choice.source, scope::explain(&choice));
     let compression = Compression::for_path(job.destination.path());
     let sink = Sink::spawn(job.destination.open()?, compression, job.max_size)?;
-    let capture = EbpfCapture::start(probes, TraceWriter::new(sink))?;
-    let _ = has_started.send(());
+    let capture = choice.prepared.start(TraceWriter::new(sink))?;
+    let _ = has_started.send(announcement);
     drain::run(capture, &job.until, job.shows_progress)
 }
 

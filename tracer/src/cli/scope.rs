@@ -10,10 +10,13 @@ use bytesize::ByteSize;
 use super::values::{parse_duration, parse_size};
 use crate::capture::Options;
 use crate::capture::cgroups::Cgroup;
+use crate::capture::ebpf::check_capabilities;
 use crate::capture::launch::Launch;
 use crate::capture::scope::{Scope, Watched};
+use crate::capture::source::Choice;
 use crate::counters::{self, Selection};
 use crate::output::escape;
+use crate::timeline::Source;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -72,7 +75,12 @@ enum SourceChoice {
     /// The best that works here
     #[default]
     Auto,
+    /// Every switch, wakeup and reason; needs root
     Ebpf,
+    /// Every switch, but no wakeups
+    Perf,
+    /// Samples and the kernel's totals; works for any user
+    Proc,
 }
 
 /// All that can be checked before anything is attached.
@@ -101,6 +109,12 @@ impl Args {
         };
         let options = Options {
             scope: if self.all { Scope::default() } else { scope },
+            source: match self.source {
+                SourceChoice::Auto => None,
+                SourceChoice::Ebpf => Some(Source::Ebpf),
+                SourceChoice::Perf => Some(Source::Perf),
+                SourceChoice::Proc => Some(Source::Proc),
+            },
             counters: counters::Config {
                 selection: self.counters,
                 interval: self.interval,
@@ -114,6 +128,24 @@ impl Args {
         };
         Ok(Targets { options, processes, command })
     }
+}
+
+/// Why `auto` settled for less than eBPF, and the command that would do better.
+pub fn explain(choice: &Choice) -> Option<String> {
+    if choice.obstacles.is_empty() {
+        return None;
+    }
+    let better = if check_capabilities().is_err() && !rustix::process::geteuid().is_root() {
+        let words = std::env::args_os().map(|word| escape::shell(word.as_encoded_bytes()));
+        format!("to see wakeups and culprits, run: sudo {}", words.collect::<Vec<_>>().join(" "))
+    } else {
+        "for the fix, run: schedtrace doctor".into()
+    };
+    Some(format!(
+        "using {}, because {}; {better}",
+        choice.source.name(),
+        choice.obstacles.join(" and ")
+    ))
 }
 
 /// Takes a list too, as `pgrep` and `pidof` print it.

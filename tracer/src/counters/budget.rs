@@ -6,7 +6,7 @@ use crate::timeline::{Nanos, Timestamp};
 const SAVINGS_NS: f64 = 1e9;
 
 #[derive(Debug)]
-pub(super) struct Budget {
+pub(crate) struct Budget {
     share: f64,
     /// Negative after work that cost more than was left.
     balance_ns: f64,
@@ -14,11 +14,11 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(share: f64, now: Timestamp) -> Self {
+    pub(crate) fn new(share: f64, now: Timestamp) -> Self {
         Self { share, balance_ns: share * SAVINGS_NS, as_of: now }
     }
 
-    pub(super) fn spend(&mut self, cpu_time: Nanos, now: Timestamp) {
+    pub(crate) fn spend(&mut self, cpu_time: Nanos, now: Timestamp) {
         let earned = (now - self.as_of).0 as f64 * self.share;
         self.balance_ns =
             (self.balance_ns + earned).min(self.share * SAVINGS_NS) - cpu_time.0 as f64;
@@ -26,11 +26,11 @@ impl Budget {
     }
 
     /// When all that was spent will have been earned.
-    pub(super) fn solvent_at(&self) -> Timestamp {
+    pub(crate) fn solvent_at(&self) -> Timestamp {
         self.as_of + Nanos((-self.balance_ns / self.share).max(0.0).ceil() as u64)
     }
 
-    pub(super) fn is_solvent(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_solvent(&self, now: Timestamp) -> bool {
         self.solvent_at() <= now
     }
 }

@@ -6,18 +6,21 @@ mod changes;
 mod exclude;
 mod open_files;
 mod pace;
-mod parse;
+pub(crate) mod parse;
 mod reader;
 mod sampler;
 mod schedule;
 mod selection;
 mod table;
 
+pub(crate) use budget::Budget;
 pub use changes::Changes;
 pub use exclude::Exclude;
+pub(crate) use open_files::OpenFiles;
 pub use reader::Target;
 pub use sampler::{Config, Finished, Sampler};
 pub use selection::Selection;
+pub(crate) use table::Source;
 pub use table::TaskCounts;
 
 #[cfg(test)]

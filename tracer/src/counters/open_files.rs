@@ -1,6 +1,7 @@
 //! Keeps files open between readings, since opening one costs more than reading it.
 
 use std::fs::File;
+use std::hash::Hash;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -13,15 +14,15 @@ use crate::timeline::Owner;
 /// Each holds a page of the kernel's memory.
 const MOST_KEPT: u64 = 8192;
 
-pub(crate) struct OpenFiles {
-    files: FxHashMap<Owner, Vec<(Source, File)>>,
+pub(crate) struct OpenFiles<Key = Owner> {
+    files: FxHashMap<Key, Vec<(Source, File)>>,
     kept: usize,
     /// Beyond this many, a file is opened for each reading.
     capacity: usize,
     buffer: Vec<u8>,
 }
 
-impl OpenFiles {
+impl<Key: Copy + Eq + Hash> OpenFiles<Key> {
     /// Leaves most descriptors to the rest of the recorder.
     pub(crate) fn within(descriptor_limit: u64) -> Self {
         let capacity = (descriptor_limit / 4).min(MOST_KEPT) as usize;
@@ -31,7 +32,7 @@ impl OpenFiles {
     /// The file's present content.
     pub(crate) fn read(
         &mut self,
-        owner: Owner,
+        owner: Key,
         source: Source,
         path: impl Fn() -> PathBuf,
     ) -> io::Result<&[u8]> {
@@ -61,7 +62,7 @@ impl OpenFiles {
         Ok(&self.buffer[..len])
     }
 
-    pub(crate) fn close(&mut self, owner: Owner) {
+    pub(crate) fn close(&mut self, owner: Key) {
         self.kept -= self.files.remove(&owner).map_or(0, |files| files.len());
     }
 

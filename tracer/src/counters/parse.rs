@@ -9,7 +9,7 @@ use super::table::Source;
 use crate::timeline::{Cpu, IrqLine, Owner, Softirq};
 
 /// `stat` shows the kernel's priority less this.
-const REAL_TIME_PRIORITIES: i128 = 100;
+pub(crate) const REAL_TIME_PRIORITIES: i16 = 100;
 
 /// One number, in the kernel's unit.
 #[derive(Clone, Copy, Debug)]
@@ -46,12 +46,22 @@ impl Source {
 /// Whether the /proc that gave this `self/status` belongs to the reader's own pid namespace. If
 /// not, it lists one id for each namespace on the way down.
 pub(crate) fn is_own_namespace(status: &[u8]) -> bool {
-    lines(status)
-        .find_map(|line| line.strip_prefix(b"NSpid:"))
-        .is_none_or(|ids| words(ids).count() == 1)
+    status_field(status, "NSpid").is_none_or(|ids| words(ids).count() == 1)
 }
 
-fn thread_stat(bytes: &[u8], mut emit: impl FnMut(&[u8], i128)) {
+/// What follows `name:` in a `status` file.
+pub(crate) fn status_field<'a>(status: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let value = |line: &'a [u8]| line.strip_prefix(name.as_bytes())?.strip_prefix(b":");
+    lines(status).find_map(value).map(<[u8]>::trim_ascii)
+}
+
+/// The number after `name`, in a file with one name on each line.
+pub(crate) fn field(bytes: &[u8], name: &str) -> Option<u64> {
+    lines(bytes).filter_map(keyed).find(|(key, _)| *key == name.as_bytes())?.1.try_into().ok()
+}
+
+/// A thread's `stat`, and its name byte for byte.
+pub(crate) fn stat(bytes: &[u8]) -> Option<(Stat, &[u8])> {
     // The procfs crate slices beside the parentheses without looking at what is there.
     let opens = bytes.iter().position(|&byte| byte == b'(');
     let closes = bytes.iter().rposition(|&byte| byte == b')');
@@ -60,13 +70,18 @@ fn thread_stat(bytes: &[u8], mut emit: impl FnMut(&[u8], i128)) {
             && matches!(bytes[..opens], [b'0'..=b'9', .., b' '])
             && matches!(bytes[closes..], [_, b' ', b'A'..=b'z', ..])
     });
-    let Some(Ok(stat)) = is_framed.then(|| Stat::from_read(bytes)) else { return };
+    let stat = is_framed.then(|| Stat::from_read(bytes))?.ok()?;
+    Some((stat, &bytes[opens? + 1..closes?]))
+}
+
+fn thread_stat(bytes: &[u8], mut emit: impl FnMut(&[u8], i128)) {
+    let Some((stat, _)) = stat(bytes) else { return };
     emit(b"utime+stime", i128::from(stat.utime) + i128::from(stat.stime));
     emit(b"stime", stat.stime.into());
     emit(b"minflt", stat.minflt.into());
     emit(b"majflt", stat.majflt.into());
     emit(b"state", u32::from(stat.state).into());
-    emit(b"prio", i128::from(stat.priority) + REAL_TIME_PRIORITIES);
+    emit(b"prio", i128::from(stat.priority) + i128::from(REAL_TIME_PRIORITIES));
     if let Some(cpu) = stat.processor {
         emit(b"processor", cpu.into());
     }

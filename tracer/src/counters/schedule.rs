@@ -51,9 +51,15 @@ struct Sweep {
     processes_read: FxHashSet<Upid>,
 }
 
+impl Config {
+    pub fn interval(&self) -> Nanos {
+        self.interval.map_or(DEFAULT_INTERVAL, Nanos::from).max(SHORTEST_INTERVAL)
+    }
+}
+
 impl Schedule {
     pub(super) fn start(config: Config, link: Link) -> Self {
-        let interval = config.interval.map_or(DEFAULT_INTERVAL, Nanos::from).max(SHORTEST_INTERVAL);
+        let interval = config.interval();
         let share = if config.interval.is_some() { CHOSEN_SHARE } else { DEFAULT_SHARE };
         let (mut samples, mut notices) = (Vec::new(), Vec::new());
         let now = now();

@@ -7,7 +7,7 @@ pub mod json;
 pub mod rows;
 pub mod sink;
 mod summary;
-mod table;
+pub(crate) mod table;
 pub mod units;
 mod why;
 

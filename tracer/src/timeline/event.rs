@@ -154,8 +154,8 @@ pub struct Snapshot {
     pub stayed_put: bool,
 }
 
-/// A sample of the state of a thread that no event explains. It stands until the next glimpse or
-/// switch, but says nothing certain of that time.
+/// A sample of a thread's state. It stands for the time up to the next, but says nothing certain of
+/// it. The tracker keeps it only for a `State::Unknown` thread, and until a switch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Glimpse {
     pub ts: Timestamp,

@@ -1,6 +1,7 @@
 //! schedtrace against its peers, in one run. docs/testing.md has the method.
 
 mod analysis;
+mod idle_threads;
 mod per_switch;
 mod perfetto;
 mod recorder;
@@ -46,6 +47,7 @@ enum Section {
     Loss,
     StartUp,
     Scoped,
+    IdleThreads,
     Report,
     Query,
 }
@@ -91,6 +93,7 @@ pub fn run(options: &Options) -> Result<()> {
             Section::Loss => whole_run::loss(&bench),
             Section::StartUp => whole_run::start_up(&bench),
             Section::Scoped => whole_run::scoped(&bench),
+            Section::IdleThreads => idle_threads::measure(&bench),
             Section::Report => analysis::report(&bench),
             Section::Query => analysis::query(&bench),
         }?;

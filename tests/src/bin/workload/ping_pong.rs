@@ -1,7 +1,7 @@
 //! The most switches a second that a CPU can make: `--cpus 0` for one CPU, `--cpus 0,1` across two.
 
 use std::io::{Read, Write, pipe};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -13,6 +13,9 @@ pub struct Options {
     /// Stop after this many round trips, of two switches each, instead of by duration
     #[arg(long, conflicts_with = "duration")]
     rounds: Option<u64>,
+    /// How long NAME-1 computes before each answer
+    #[arg(long, value_parser = humantime::parse_duration)]
+    work: Option<Duration>,
 }
 
 impl Options {
@@ -43,6 +46,9 @@ impl Options {
         crew.spawn(format!("{name}-1"), move |_| {
             set_policy(libc::SCHED_BATCH)?;
             while pings.read(&mut [0])? > 0 {
+                if let Some(done) = self.work.map(|work| Instant::now() + work) {
+                    while Instant::now() < done {}
+                }
                 pong.write_all(&[0])?;
             }
             Ok(())

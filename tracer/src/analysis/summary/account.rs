@@ -6,6 +6,7 @@ use super::holders::{History, Waited};
 use super::members::Who;
 use super::self_check::Ledger;
 use super::{Activity, Group, Tally};
+use crate::analysis::Window;
 use crate::analysis::latency::{Distribution, Wait};
 use crate::timeline::*;
 
@@ -136,6 +137,7 @@ pub(super) struct ThreadAccount {
     pub worst_stuck: Wait,
     pub who: Who,
     pub first_seen: Timestamp,
+    pub glimpse: Option<Glimpse>,
     pub ledger: Ledger,
     pub info: Box<ThreadInfo>,
     pub pid: Option<Pid>,
@@ -174,6 +176,7 @@ impl ThreadAccount {
             worst_stuck: Wait::default(),
             who,
             first_seen: info.ts,
+            glimpse: None,
             ledger: Ledger::default(),
             info,
             pid: None,
@@ -181,6 +184,16 @@ impl ThreadAccount {
             in_window: false,
             wakers: FxHashMap::default(),
             blocked: FxHashMap::default(),
+        }
+    }
+
+    /// Switches do not end a glimpse here, or short sleeps would count for too little.
+    pub fn close_glimpse(&mut self, now: Timestamp, window: Window) {
+        if let Some(Glimpse { ts, state, syscall, function, .. }) = self.glimpse.take()
+            && let Some(length) = window.overlap(ts, now).filter(|_| state.is_blocked())
+        {
+            let blockage = Blockage { state, syscall, stacks: [function, None, None, None] };
+            self.blocked.entry(blockage).or_default().merge(Tally::of(length));
         }
     }
 }

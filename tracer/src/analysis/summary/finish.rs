@@ -9,6 +9,7 @@ impl SummaryBuilder {
     /// Adds a thread that has ended to its groups, and frees what only they needed.
     pub(super) fn retire(&mut self, mut account: Box<ThreadAccount>) {
         self.checker.close(&mut account.ledger, &account.info);
+        account.close_glimpse(self.now, self.window);
         account.totals.explain(account.spent);
         account.in_window &= self.filter.passes(&account);
         if account.was_in_scope && account.in_window {
@@ -108,7 +109,8 @@ impl SummaryBuilder {
                 cgroup: context
                     .cgroup
                     .and_then(|id| Some(self.catalog.cgroups.get(&id)?.path.clone())),
-                wakeups_made: wakeups_made.get(&utid).copied().unwrap_or(0),
+                wakeups_made: (!self.catalog.trace.sees.only_totals)
+                    .then(|| wakeups_made.get(&utid).copied().unwrap_or(0)),
                 woken_by: (is_detailed && !self.catalog.trace.sees.only_totals)
                     .then(|| names.woken_by(&account.wakers)),
                 blocked_in: is_detailed.then(|| names.blocked_in(&account.blocked)),

@@ -155,6 +155,12 @@ impl SummaryBuilder {
             }
             Event::Gap { ts, cpu } => _ = self.open_gaps.entry(cpu).or_insert(ts),
             Event::GapEnd { cpu, lost, .. } => self.close_gap(cpu, Some(lost)),
+            Event::Glimpse(glimpse) if !self.brief => {
+                if let Some(account) = self.living.get_mut(glimpse.thread) {
+                    account.close_glimpse(self.now, self.window);
+                    account.glimpse = Some(glimpse);
+                }
+            }
             Event::Usage(ref usage) => {
                 if let Some(account) = self.living.get_mut(usage.thread) {
                     account.spent += usage.within(self.window);
@@ -192,6 +198,7 @@ impl SummaryBuilder {
         account.was_in_scope |= info.in_scope;
         account.in_window |= self.window.contains(info.ts);
         if !info.in_scope {
+            account.close_glimpse(self.now, self.window);
             self.checker.close(&mut account.ledger, &account.info);
         }
     }
@@ -243,11 +250,6 @@ impl Observer for SummaryBuilder {
             }
             (Bucket::Throttled, _) => {
                 add_throttling(&mut self.throttling, account, interval, length)
-            }
-            (Bucket::Unknown, _) => {
-                if let Some(state) = interval.sampled.filter(|it| it.is_blocked() && !self.brief) {
-                    add_blockage(account, &Interval { state, ..*interval }, length);
-                }
             }
             _ if interval.state.is_blocked() => {
                 self.unwoken += u64::from(interval.end_state == Some(State::Running));

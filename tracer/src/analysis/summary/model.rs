@@ -123,7 +123,7 @@ pub struct ThreadSummary {
     pub affinity: Option<Box<str>>,
     pub cgroup: Option<Name>,
     /// How often it woke a thread in scope.
-    pub wakeups_made: u64,
+    pub wakeups_made: Option<u64>,
     /// This and the next two lists start with their largest entry.
     pub woken_by: Option<Vec<WokenBy>>,
     pub blocked_in: Option<Vec<BlockedIn>>,

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-pub use probes::Probes;
+pub use probes::{Probes, check_capabilities};
+pub(super) use sizes::Sizes;
 
 use super::merge::Merge;
 use super::names::{Mappings, Namer, StackNamer};
@@ -69,7 +70,7 @@ impl<S: EventSink> EbpfCapture<S> {
 fn resync(probes: &mut Probes, merge: &mut Merge<Note>) -> Result<()> {
     merge.add(clock::now(), Note::Resync);
     probes.survey(merge)?;
-    let surveyed = Surveyed { online: probes::online_cpus()?, lost: probes.lost() };
+    let surveyed = Surveyed { online: super::online_cpus()?, lost: probes.lost() };
     merge.add(clock::now(), Note::Surveyed(surveyed.into()));
     Ok(())
 }

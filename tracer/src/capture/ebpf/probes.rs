@@ -9,7 +9,6 @@ use aya::maps::{MapData, RingBuf};
 use aya_log::EbpfLogger;
 use bytemuck::{Pod, Zeroable};
 use rustix::thread::CapabilitySet;
-use rustix::time::ClockId;
 use schedtrace_common::*;
 
 use super::btf::Types;
@@ -124,6 +123,10 @@ impl Probes {
             programs,
             kernel_symbols: KernelSymbols::default(),
         })
+    }
+
+    pub fn sees(&self) -> Visibility {
+        self.host.info.sees
     }
 
     /// Moves all that does not travel in a CPU's ring into the merge.
@@ -253,12 +256,6 @@ fn add_record(merge: &mut Merge<Note>, clock: KernelClock, bytes: &[u8]) -> bool
     }
 }
 
-pub(super) fn online_cpus() -> Result<Vec<Cpu>> {
-    let cpus = aya::util::online_cpus()
-        .map_err(|(path, error)| anyhow::Error::new(error).context(path))?;
-    Ok(cpus.into_iter().map(|cpu| Cpu(cpu as u16)).collect())
-}
-
 fn host(
     options: &Options,
     settings: &Settings,
@@ -266,20 +263,8 @@ fn host(
     sees: Visibility,
     watches_run_queues: bool,
 ) -> Result<Host> {
-    let system = rustix::system::uname();
     Ok(Host {
-        info: TraceInfo {
-            ts: Timestamp::default(),
-            source: Source::Ebpf,
-            sees,
-            scope: options.scope.describe(),
-            scoped: options.scope.is_narrow(),
-            cpus: online_cpus()?,
-            host: Some(system.nodename().to_string_lossy().into()),
-            kernel: Some(system.release().to_string_lossy().into()),
-            boot_offset_ns: Some(clock::offset_to(ClockId::Boottime)),
-            wall_offset_ns: Some(clock::offset_to(ClockId::Realtime)),
-        },
+        info: options.describe(Source::Ebpf, sees)?,
         possible_cpus: sizes.cpus as usize,
         own_pid: Pid(std::process::id()),
         surveys_all_tasks: settings.pid_namespace == 0,
@@ -290,7 +275,7 @@ fn host(
     })
 }
 
-fn check_capabilities() -> Result<()> {
+pub fn check_capabilities() -> Result<()> {
     let held = rustix::thread::capabilities(None)?.effective;
     ensure!(
         held.contains(CapabilitySet::SYS_ADMIN)

@@ -30,6 +30,11 @@ pub fn cgroup_id(kernel_id: u64) -> CgroupId {
     CgroupId(kernel_id as u32)
 }
 
+pub fn syscall_name(SyscallId(number): SyscallId) -> Box<str> {
+    let known = syscalls::Sysno::new(number.into());
+    known.map_or_else(|| format!("syscall {number}").into(), |known| known.name().into())
+}
+
 /// The names of the handlers on an interrupt line.
 pub fn irq_name(line: IrqLine) -> Option<Box<str>> {
     let actions = std::fs::read_to_string(format!("/sys/kernel/irq/{line}/actions")).ok()?;

@@ -205,10 +205,9 @@ impl<S: EventSink> Normaliser<S> {
     fn declare_syscall(&mut self, raw: RawSyscall) {
         self.declared_syscalls.resize(RawSyscall::UNKNOWN.0.into(), false);
         self.declared_syscalls[usize::from(raw.0)] = true;
-        let name = match syscalls::Sysno::new(raw.0.into()) {
-            _ if raw == RawSyscall::PAGE_FAULT => "page fault".into(),
-            Some(known) => known.name().into(),
-            None => format!("syscall {}", raw.0).into(),
+        let name = match raw {
+            RawSyscall::PAGE_FAULT => "page fault".into(),
+            _ => crate::capture::names::syscall_name(SyscallId(raw.0)),
         };
         self.sink.emit(Event::Syscall { id: SyscallId(raw.0), name });
     }

@@ -100,7 +100,8 @@ fn threads(page: &mut Page, summary: &Summary, room: usize) {
         } else {
             Column::figure("UNKNOWN", |row: &Row| duration(row.activity.unknown_ns))
         },
-        Column::figure("WORST WAIT", |row: &Row| or_unknown(row.activity.cpu_wait, worst)),
+        Column::figure("WORST WAIT", |row: &Row| or_unknown(row.activity.cpu_wait, worst))
+            .optional(),
     ]);
     page.lines.push(String::new());
     page.table(&ranked(rows.into_iter(), |it| it.activity.active()), columns);

@@ -48,6 +48,7 @@ pub fn percentiles<'a, T: 'a>(of: fn(&T) -> Option<Latency>) -> [Column<'a, T>; 
         Column::figure("P99", move |row| or_unknown(of(row), |it| show(it.p99_ns))),
         Column::figure("WORST", move |row| or_unknown(of(row), worst)),
     ]
+    .map(Column::optional)
 }
 
 pub fn worst(latency: Latency) -> String {

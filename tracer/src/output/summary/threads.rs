@@ -54,17 +54,17 @@ impl<'a> Report<'a> {
         let outsiders = self.summary.threads.iter().filter(|thread| !thread.in_scope);
         // The list must have room for both those that held most and those that woke most.
         let mut involved = ranked(outsiders, |thread| thread.wakeups_made);
-        involved.retain(|it| it.wakeups_made > 0 || it.activity.running_ns > Nanos::ZERO);
+        involved.retain(|it| it.wakeups_made > Some(0) || it.activity.running_ns > Nanos::ZERO);
         let chief_wakers = involved.iter().take(self.top.unwrap_or(0) / 3);
         let chief_wakers: Vec<_> =
-            chief_wakers.filter(|it| it.wakeups_made > 0).map(|it| it.utid).collect();
-        let held = |thread: &Thread| (thread.activity.running_ns, thread.wakeups_made);
+            chief_wakers.filter(|it| it.wakeups_made > Some(0)).map(|it| it.utid).collect();
+        let held = |thread: &Thread| (thread.activity.running_ns, thread.wakeups_made.unwrap_or(0));
         let weight = |thread: &Thread| (chief_wakers.contains(&thread.utid), held(thread));
         let Some(rows) = self.section(title, involved.into_iter(), weight) else { return };
         let mut columns = identity::<Thread>(|row| row);
         columns.extend([
             Column::figure("HELD A CPU", |row: &Thread| duration(row.activity.running_ns)),
-            Column::figure("WOKE TARGETS", |row: &Thread| count(row.wakeups_made)),
+            Column::figure("WOKE TARGETS", |row: &Thread| or_unknown(row.wakeups_made, count)),
             Column::text("POLICY", |row: &Thread| policy(row)).optional(),
             Column::text("CGROUP", |row: &Thread| cgroup(row.cgroup.as_ref(), 38)).optional(),
         ]);
