@@ -97,6 +97,11 @@ fn proc_invents_no_switch() -> Result<()> {
     let sleep = &thread.rest["blocked_in"][0];
     assert!(sleep["sampled"] == true && sleep["syscall"] == "clock_nanosleep", "{sleep}");
     assert!(trace.text("report", "")?.contains("estimated from samples"));
+    let why: serde_json::Value = trace.json("why", "bursts")?;
+    let parts = why["breakdown"].as_array().context("no breakdown")?;
+    let running = parts.iter().find(|part| part["kind"] == "running").context("no running")?;
+    assert_eq!(running["duration_ns"].as_u64(), thread.running_ns);
+    assert!(parts.iter().all(|part| part["thread"].is_null()), "{why}");
     let mut query = lab.schedtrace("query proc.fxt --format csv");
     query.arg(format!(
         "SELECT sum(switches) FROM thread_usage JOIN thread USING (utid) WHERE tid = {}",
@@ -135,6 +140,7 @@ fn perf_shows_runs_and_no_sleep() -> Result<()> {
     let (report, truth) = (trace.report()?, &truth.threads[0]);
     let hog = report.thread_named("hog")?;
     assert!(!hog.in_scope && hog.running_ns > Some(0));
+    assert!(trace.text("why", "bursts")?.contains("hog"));
 
     let mut perfetto = Perfetto::load_cleanly(&trace.path)?;
     let mut rows = |condition: &str| {

@@ -23,6 +23,7 @@ pub enum Event {
         cpu: Cpu,
     },
     /// The kernel moved a thread to another CPU's run queue. The thread may be asleep.
+    /// With `Visibility::only_totals` nobody saw when, so all of its present wait has no CPU.
     Migrate {
         ts: Timestamp,
         thread: Utid,

@@ -82,6 +82,13 @@ impl Tracker {
                     (wait.state, wait.cpu) = (State::Runnable, Some(cpu));
                 }
             }),
+            Event::Migrate { thread, .. } if self.catalog.trace.sees.only_totals => {
+                if let Some(track) = self.threads.get_mut(thread)
+                    && track.open.state.waits_for_cpu()
+                {
+                    track.open.cpu = None;
+                }
+            }
             Event::Migrate { thread, to, .. } => {
                 self.change_wait(thread, observer, |wait| wait.cpu = Some(to));
             }

@@ -141,12 +141,9 @@ impl Keeper {
         }
     }
 
-    /// One that the window cuts is left out, since it does not say when its time was spent.
-    fn usage(&mut self, &Usage { thread, start, end, spent, .. }: &Usage) {
-        if self.window.from <= start
-            && end <= self.window.to
-            && let Some(life) = self.history.lives.get_mut(thread)
-        {
+    fn usage(&mut self, usage: &Usage) {
+        if let Some(life) = self.history.lives.get_mut(usage.thread) {
+            let spent = usage.within(self.window);
             let unseen = life.unseen.get_or_insert_default();
             unseen.running += spent.running;
             unseen.waiting += spent.waiting;

@@ -59,3 +59,15 @@ fn samples_survive_a_file_and_are_marked() {
     assert!(thread.blocked_in.as_ref().unwrap()[0].sampled);
     assert_eq!((&thread.woken_by, thread.activity.cpu_wait), (&None, None));
 }
+
+/// A preempted thread that turns up on another CPU waited on a run queue that nobody saw.
+#[test]
+fn an_unseen_migration_leaves_a_wait_without_a_cpu() {
+    let mut s = Script::with(2, |info| info.sees.only_totals = true);
+    let [thread, hog] = ["worker", "hog"].map(|name| s.thread(name));
+    s.run(0, thread).at(10).run(0, hog).at(30);
+    s.push(|ts| Event::Migrate { ts, thread, to: Cpu(1) }).run(1, thread).at(40);
+    let observed = crate::timeline::testing::Observed::of(&s.end());
+    let wait = observed.thread(thread).find(|it| it.state == State::Preempted).unwrap();
+    assert_eq!((wait.duration(), wait.cpu), (Nanos(20), None));
+}

@@ -152,7 +152,11 @@ impl Switches {
         if let Holder::Thread(tid) = next {
             match roster.threads[&tid].ledger.place() {
                 Place::On(_) => self.retract(roster, ts, tid),
-                Place::Preempted(left) if left != cpu => self.stop_wanting(roster, ts, left),
+                Place::Preempted(left) if left != cpu => {
+                    let thread = roster.threads[&tid].utid;
+                    roster.sink.emit(Event::Migrate { ts, thread, to: cpu });
+                    self.stop_wanting(roster, ts, left);
+                }
                 _ => {}
             }
         }
