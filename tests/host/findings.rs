@@ -50,7 +50,7 @@ fn contention_is_found_with_its_cause() -> Result<()> {
         "{screen}"
     );
     let command = finding["command"].as_str().context("no command")?;
-    assert!(command.ends_with(&format!("trace.fxt {}", truth.tid)), "{command}");
+    assert!(lab.shell(command)?.contains("hog"), "{command}");
     Ok(())
 }
 

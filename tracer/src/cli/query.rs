@@ -15,7 +15,8 @@ use crate::output::rows::{Format, Printer};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Tables, with Perfetto's names: thread_state, sched, thread, process, cpu, counter, slice, args, track,
-gap, stats, metadata. `PRAGMA table_info(sched)` lists a table's columns. Times are nanoseconds.
+gap, stats, metadata; from sampled sources, thread_usage and state_sample.
+`PRAGMA table_info(sched)` lists a table's columns. Times are nanoseconds.
 
 Example:
   schedtrace query run.fxt \"SELECT name, state, sum(dur) / 1e6 AS ms

@@ -220,7 +220,10 @@ fn changes(old: &Rates, new: &Rates, is_kernel: bool) -> Vec<Change> {
     let is_explained = changes.iter().any(|it| (it.after_ns > it.before_ns) != (after > before));
     let gap = distance(before, after);
     let is_large = gap + gap >= before.min(after) && gap >= Nanos::from_millis(100);
-    if is_large && is_costly(gap) && !is_explained {
+    // The same work, such as starting up, is a smaller share of a longer trace.
+    let totals = [over(before, old.present_ns), over(after, new.present_ns)];
+    let is_same_work = distance(totals[0], totals[1]).0 < totals[0].min(totals[1]).0 / 2;
+    if is_large && is_costly(gap) && !is_explained && !is_same_work {
         changes.push(change(Measure::Running, before, after, gap));
     }
 
@@ -295,8 +298,8 @@ fn notices(before: &Summary, after: &Summary, pools: &[PoolDiff]) -> Vec<String>
         }
         if run.sampled {
             notices.insert(format!(
-                "The {name} trace is from the {} source, which has the kernel's totals. It cannot \
-                 see tail latency or uninterruptible time, nor all who held a CPU.",
+                "The {} source has only the kernel's totals. It cannot see tail latency or \
+                 uninterruptible time, nor all who held a CPU.",
                 run.source
             ));
         }

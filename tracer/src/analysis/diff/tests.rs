@@ -43,3 +43,16 @@ fn a_longer_tail_shows() {
     let kinds: Vec<_> = compare(&before, &after).findings.iter().map(|it| it.kind).collect();
     assert_eq!(kinds, [Measure::TailLatency]);
 }
+
+/// Running more is a finding, but the same work in a longer trace is not.
+#[test]
+fn only_more_work_is_more_running() {
+    let spin = |work: u64, length: u64| {
+        let mut s = crate::timeline::testing::Script::new(1);
+        let thread = s.thread("app");
+        s.run(0, thread).at(work * 1_000_000).leave(0, crate::timeline::State::Sleeping);
+        summarise(SummaryBuilder::default(), &s.at(length * 1_000_000).end())
+    };
+    assert!(compare(&spin(300, 1000), &spin(320, 5000)).findings.is_empty());
+    assert_eq!(compare(&spin(300, 1000), &spin(4000, 5000)).findings[0].kind, Measure::Running);
+}
