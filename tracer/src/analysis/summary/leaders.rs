@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::*;
 
 /// How many times as many as there are leaders may end before the rest are forgotten.
-const SLACK: usize = 32;
+const SLACK: usize = 8;
 
 /// Each order in which the output lists threads.
 const RANKINGS: [fn(&ThreadAccount) -> Nanos; 8] = [
