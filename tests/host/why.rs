@@ -8,7 +8,9 @@ use schedtrace_tests::{Lab, Process, Trace, Truth, Why};
 /// otherwise be a true cause too.
 fn record(lab: &Lab, workloads: &[&str]) -> Result<(Trace, Truth)> {
     let recording = lab.start_recording("trace.fxt", "")?;
-    let start = |it| Process::spawn(&mut lab.command("nice", &format!("-n -20 workload {it}")));
+    // With autogroups, a nice value counts only within a session, so each gets a session of its own.
+    let script = |it| format!("echo -20 > /proc/self/autogroup; exec nice -n -20 workload {it}");
+    let start = |it| Process::spawn(lab.command("setsid", "--wait sh -c").arg(script(it)));
     let mut lines = String::new();
     for process in workloads.iter().map(start).collect::<Result<Vec<_>>>()? {
         lines += &process.wait()?.success()?.stdout;
