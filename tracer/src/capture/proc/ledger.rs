@@ -37,6 +37,27 @@ pub struct Ledger {
     /// Unknown time so far that neither running nor waiting explains, and the sleep within it.
     unclaimed: Nanos,
     slept: Nanos,
+    switches: Balance,
+    preemptions: Balance,
+    has_been_unseen: bool,
+}
+
+/// A count of the kernel's against ours. A reading races with switches, so either can be ahead.
+#[derive(Debug, Default)]
+struct Balance {
+    counted: u64,
+    shown: u64,
+}
+
+impl Balance {
+    /// Returns how many the trace has yet to show, less those that may still be on their way.
+    fn settle(&mut self, counted: u64, traced: u64, in_doubt: u64) -> u64 {
+        self.counted = self.counted.saturating_add(counted);
+        self.shown = self.shown.saturating_add(traced);
+        let missing = self.counted.saturating_sub(self.shown).saturating_sub(in_doubt);
+        self.shown += missing;
+        missing
+    }
 }
 
 /// What switches have shown since the last reading.
@@ -68,6 +89,9 @@ impl Ledger {
             waits_ahead: Nanos::ZERO,
             unclaimed: Nanos::ZERO,
             slept: Nanos::ZERO,
+            switches: Balance::default(),
+            preemptions: Balance::default(),
+            has_been_unseen: false,
         }
     }
 
@@ -194,10 +218,13 @@ impl Ledger {
         if was_unseen || self.has_short_runs {
             spent.running = counted.running - traced_runs;
         }
-        if was_unseen {
-            spent.switches = counted.switches.saturating_sub(span.switches);
-            spent.preemptions = counted.preemptions.saturating_sub(span.preemptions);
-        }
+        self.has_been_unseen |= was_unseen;
+        // The kernel counts a switch just before it reports it.
+        let in_flight = u64::from(matches!(self.place, Place::On(_)));
+        let in_doubt = if self.has_been_unseen { in_flight } else { u64::MAX };
+        spent.switches = self.switches.settle(counted.switches, span.switches, in_doubt);
+        spent.preemptions =
+            self.preemptions.settle(counted.preemptions, span.preemptions, in_doubt);
         self.unclaimed += span.unknown;
         spent = spent.taken_from(&mut self.unclaimed);
         if has_slept {
@@ -216,4 +243,18 @@ impl Ledger {
 
 fn switches(counts: &TaskCounts) -> u64 {
     counts.voluntary_switches.saturating_add(counts.involuntary_switches)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A switch that a reading counts before it is traced, or after, is shown once.
+    #[test]
+    fn a_reading_that_races_a_switch_adds_none() {
+        let mut balance = Balance::default();
+        let spans = [(11, 10, 1), (9, 10, 0), (7, 10, 1), (13, 10, 0), (15, 10, 0)];
+        let added = spans.map(|(counted, traced, doubt)| balance.settle(counted, traced, doubt));
+        assert_eq!(added, [0, 0, 0, 0, 5]);
+    }
 }
