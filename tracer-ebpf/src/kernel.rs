@@ -169,7 +169,8 @@ impl Address {
             return self.read(offset);
         }
         // SAFETY: the recorder makes this a call to a function with this signature.
-        let cast: extern "C" fn(u64, u64) -> *const u8 = unsafe { transmute(CAST_PLACEHOLDER as usize) };
+        let cast: extern "C" fn(u64, u64) -> *const u8 =
+            unsafe { transmute(CAST_PLACEHOLDER as usize) };
         Typed(cast(self.0.wrapping_add(offset.into()), word_type.into())).read(0)
     }
 

@@ -75,15 +75,12 @@ fn sched_wakeup_new(context: RawTracePointContext) -> i32 {
     0
 }
 
+/// For `task_rename`, whose second argument is the new name, and `sched_process_exec`, where it is
+/// a pid. Sharing a program saves verifying another at start-up.
 #[raw_tracepoint]
-fn task_rename(context: RawTracePointContext) -> i32 {
-    send(&CHANGES, RecordKind::CHANGED, Address(context.arg(0)), now(), context.arg(1));
-    0
-}
-
-#[raw_tracepoint]
-fn sched_process_exec(context: RawTracePointContext) -> i32 {
-    send(&CHANGES, RecordKind::CHANGED, Address(context.arg(0)), now(), 0);
+fn task_changed(context: RawTracePointContext) -> i32 {
+    let new_name = Some(context.arg::<u64>(1)).filter(|second| *second > u32::MAX.into());
+    send(&CHANGES, RecordKind::CHANGED, Address(context.arg(0)), now(), new_name.unwrap_or(0));
     0
 }
 

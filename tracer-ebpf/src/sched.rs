@@ -45,7 +45,8 @@ fn syscall(cpu: &mut Cpu, task: Typed, state: OffCpu) -> RawSyscall {
     task.syscall_by(state, |offset| {
         let stack = cpu.address_of(task.follow(setting!(layout.task_stack)));
         if cpu.state.syscall_offset == 0 {
-            cpu.state.syscall_offset = cpu.address_of(task.registers()).0 + u64::from(offset) - stack.0;
+            cpu.state.syscall_offset =
+                cpu.address_of(task.registers()).0 + u64::from(offset) - stack.0;
         }
         stack.load(cpu.state.syscall_offset as u32)
     })

@@ -30,6 +30,7 @@ pub struct Window {
 }
 
 impl Default for Window {
+    #[inline]
     fn default() -> Self {
         Self { from: Timestamp(0), to: Timestamp::MAX }
     }

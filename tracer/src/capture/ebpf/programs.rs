@@ -105,12 +105,11 @@ impl Programs {
             "irq_handler_entry",
             "softirq_entry",
             "softirq_raise",
-            "task_rename",
-            "sched_process_exec",
             "cgroup_attach_task",
         ] {
             self.attach_raw(name, &[name])?;
         }
+        self.attach_raw("task_changed", &["task_rename", "sched_process_exec"])?;
         self.attach_raw("cpuhp_step", &["cpuhp_enter", "cpuhp_exit"])?;
         for name in TYPED.into_iter().filter(|name| enqueue || *name != "sched_wakeup") {
             let program: &mut BtfTracePoint = program(&mut self.ebpf, name)?;

@@ -5,7 +5,7 @@
 
 use schedtrace_common::{RawSwitch, RawSyscall, TaskKey};
 
-use super::task::state_of;
+use super::task::{Task, state_of};
 use super::{EventSink, Normaliser};
 use crate::timeline::*;
 
@@ -14,6 +14,9 @@ impl<S: EventSink> Normaliser<S> {
     pub(super) fn switch(&mut self, ts: Timestamp, cpu: Cpu, raw: RawSwitch) {
         if self.cpus[cpu.index()].current != Some(raw.prev) {
             self.correct_occupant(ts, cpu, raw.prev);
+        }
+        if self.host.info.scoped && self.pass_among_outsiders(cpu, &raw) {
+            return;
         }
         let mut prev_state = State::Unknown;
         let mut early_waker = None;
@@ -57,6 +60,33 @@ impl<S: EventSink> Normaliser<S> {
             self.account_at_exit(ts, raw.prev);
             self.end_task(ts, raw.prev);
         }
+    }
+
+    /// A short cut for most switches of a scoped trace: those that no target notices. Returns
+    /// whether this was one.
+    #[inline(always)]
+    fn pass_among_outsiders(&mut self, cpu: Cpu, raw: &RawSwitch) -> bool {
+        let view = &mut self.cpus[cpu.index()];
+        if !self.live
+            || view.waiting > 0
+            || view.shown != Occupant::Unknown
+            || raw.prev_state.has_exited()
+        {
+            return false;
+        }
+        if raw.next != TaskKey::IDLE {
+            let is_plain = |task: &&mut Task| !task.in_scope && task.state == State::Unknown;
+            let Some(next) = self.tasks.get_mut(&raw.next).filter(is_plain) else { return false };
+            (next.state, next.cpu, next.priority) =
+                (State::Running, cpu, Priority(raw.next_priority));
+        }
+        if raw.prev != TaskKey::IDLE
+            && let Some(prev) = self.tasks.get_mut(&raw.prev)
+        {
+            (prev.state, prev.switches) = (State::Unknown, None);
+        }
+        view.current = Some(raw.next);
+        true
     }
 
     /// Gives the CPU to `key`, and returns what the trace may show of that.

@@ -142,7 +142,7 @@ impl Task {
         }
     }
 
-    /// The one place where state changes, so that each CPU's count of waiters stays true.
+    /// A thread in scope changes state only here, so that each CPU's count of waiters stays true.
     #[inline]
     pub(super) fn set_state(&mut self, state: State, cpu: Cpu, cpus: &mut [CpuView]) {
         if self.counted {
