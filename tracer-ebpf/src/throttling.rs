@@ -127,6 +127,7 @@ fn watch(task: Address) -> i32 {
 
 /// Looks at the entries that have any of `bits`. The verifier cannot follow a loop over pointers.
 #[inline(always)]
+#[expect(clippy::needless_range_loop)]
 fn look_at(entries: &mut Watched, bits: u64, cpu: u16, cause: u64) {
     for index in 0..WATCHED_PER_CPU {
         if entries[index] & bits != 0 {

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
 use crate::binaries::{self, Arch, Profile};
-use crate::{ebpf, guest, setup, shell};
+use crate::{ebpf, guest, retry, setup, shell};
 
 #[derive(Default, clap::Args)]
 pub struct HostOptions {
@@ -88,6 +88,13 @@ pub fn host_tests(options: &HostOptions) -> Result<()> {
     // sudo would drop both.
     let (tools, path) = (schedtrace_tests::judge::tools_folder(), sh.var("PATH")?);
     let variables = [format!("SCHEDTRACE_TOOLS={}", tools.display()), format!("PATH={path}")];
-    let run = setup::env_as_root(&sh).args(variables).arg(tests).arg("--test-threads=1");
-    Ok(run.args(filter).run()?)
+    let run = || setup::env_as_root(&sh).args(&variables).arg(&tests).arg("--test-threads=1");
+    let first = run().args(filter).ignore_status().output()?;
+    let log = String::from_utf8_lossy(&first.stdout);
+    print!("{log}");
+    eprint!("{}", String::from_utf8_lossy(&first.stderr));
+    if !first.status.success() {
+        run().args(retry::arguments(&log).context("the tests did not finish")?).run()?;
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod checks;
 mod debian;
 mod ebpf;
 mod guest;
+mod retry;
 mod setup;
 
 use std::path::Path;

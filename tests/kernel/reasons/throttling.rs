@@ -8,6 +8,9 @@ use super::cgroup::{Group, Hierarchy};
 use super::details::*;
 use super::stage::*;
 
+/// Of Debian's kernels.
+const TICK: u64 = 4 * MILLISECOND;
+
 fn spin_in(lab: &Lab, group: &Group, name: &str, cpu: usize) -> Result<(Process, u32)> {
     let (process, tid) = start_workload(lab, name, &format!("spinner --cpus {cpu}"))?;
     group.adopt(process.pid())?;
@@ -47,8 +50,11 @@ fn check_quotas(lab: &Lab, hierarchy: &Hierarchy, arguments: &str) -> Result<Rep
     let text = trace.text("report", "")?;
     let throttled = |tid| report.thread(tid)?.throttled_ns.context("throttling is unknown");
     let (traced, kernel) = (throttled(solo_tid)?, solo.throttled_ns()?);
-    assert!(kernel > 0 && traced.abs_diff(kernel) <= kernel / 10, "not {kernel} ns\n{text}");
     let entry = throttling_by(&report, "/solo")?;
+    let late_ends =
+        if has_notice(&report, "up to a tick") { number(&entry["count"]) * TICK } else { 0 };
+    let allowed = kernel - kernel / 10..=kernel + kernel / 10 + late_ends;
+    assert!(kernel > 0 && allowed.contains(&traced), "not {kernel} ns\n{text}");
     assert_eq!([&entry["quota_ns"], &entry["period_ns"]], [10 * MILLISECOND, 50 * MILLISECOND]);
     assert!(text.contains("10.0ms per 50.0ms") && text.contains("/solo"), "{text}");
 

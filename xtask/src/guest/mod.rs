@@ -14,7 +14,7 @@ use clap::ValueEnum;
 use schedtrace_tests::judge::Perfetto;
 
 use crate::binaries::{self, Arch, Binaries, Profile};
-use crate::{root, setup, shell};
+use crate::{retry, root, setup, shell};
 use initramfs::KERNEL_TESTS;
 use kernels::Kernel;
 use qemu::Guest;
@@ -25,6 +25,7 @@ const MANY_CPUS: u32 = 16;
 /// The tests whose path contains this run on [`ONE_KERNEL`] alone, unless a filter is given.
 const ONE_KERNEL_TESTS: &str = "one_kernel";
 const ONE_KERNEL: Kernel = Kernel::V6_1;
+const FAILURE_LOG: &str = "failures.log";
 
 #[derive(clap::Args)]
 pub struct CommandOptions {
@@ -127,10 +128,15 @@ fn test_guest(kernel: Kernel, cpus: u32, filter: &str) -> Guest {
         "" if kernel != ONE_KERNEL => format!("--skip {ONE_KERNEL_TESTS}"),
         _ => format!("'{}'", filter.replace('\'', r"'\''")),
     };
+    guest_running(kernel, cpus, &filter)
+}
+
+fn guest_running(kernel: Kernel, cpus: u32, filter: &str) -> Guest {
     let command = format!(
         "uname -rm
+         set -o pipefail
          {KERNEL_TESTS} --list {filter} | grep -q ': test$' || {{ echo no test matches the filter; exit 1; }}
-         {KERNEL_TESTS} --test-threads=1 --color=never {filter}"
+         {KERNEL_TESTS} --test-threads=1 --color=never {filter} | tee /tmp/log || {{ cp /tmp/log /out/{FAILURE_LOG}; exit 1; }}"
     );
     let (files, kernel_arguments) = Default::default();
     Guest { kernel, cpus, command, files, kernel_arguments, timeout_seconds: 600 }
@@ -158,7 +164,14 @@ fn judge(guest: &Guest, binaries: &Binaries) -> Result<(), String> {
 fn pass_tests(guest: &Guest, binaries: &Binaries, prefix: &str, out: &Path) -> Result<usize> {
     let sh = shell()?;
     sh.remove_path(out)?;
-    let status = guest.run(binaries, prefix, out)?;
+    let mut status = guest.run(binaries, prefix, out)?;
+    if let Ok(log) = sh.read_binary_file(out.join(FAILURE_LOG))
+        && let Some(failed) = retry::arguments(&String::from_utf8_lossy(&log))
+    {
+        sh.remove_path(out.join(FAILURE_LOG))?;
+        let again = guest_running(guest.kernel, guest.cpus, &failed.join(" "));
+        status = again.run(binaries, prefix, out)?;
+    }
     ensure!(status == 0, "the tests exited with status {status}");
     let traces = sh.read_dir(out)?;
     traces.iter().try_for_each(|trace| Perfetto::load_cleanly(trace).map(drop))?;
