@@ -53,17 +53,12 @@ impl Observer for Outputs {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
         self.encoder.interval(interval);
-        self.summary.interval(interval);
-    }
-
-    #[inline(always)]
-    fn cpu_slice(&mut self, slice: &CpuSlice) {
-        self.summary.cpu_slice(slice);
+        self.summary.add_interval::<true>(interval);
     }
 
     #[inline(always)]
     fn cpu_wait(&mut self, wait: &CpuWait) {
-        self.summary.cpu_wait(wait);
+        self.summary.add_wait::<true>(wait);
     }
 }
 

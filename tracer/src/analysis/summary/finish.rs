@@ -35,7 +35,7 @@ impl SummaryBuilder {
         self.gaps.sort_by_key(|gap| gap.start_ns);
         for thread in self.living.iter().map(|(thread, _)| thread).collect::<Vec<_>>() {
             if let Some(account) = self.living.remove(thread) {
-                self.retire(account);
+                self.retire(Box::new(account));
             }
         }
         let trace = self.catalog.trace.clone();

@@ -30,9 +30,9 @@ impl Observer for SummaryBuilder {
 /// window and the CPUs' figures.
 impl SummaryBuilder {
     #[inline(always)]
-    fn add_interval<const BRIEF: bool>(&mut self, interval: &Interval) {
+    pub(crate) fn add_interval<const BRIEF: bool>(&mut self, interval: &Interval) {
         let window = if BRIEF { Window::default() } else { self.window };
-        let Some(account) = self.living.get_mut(interval.thread).map(Box::as_mut) else { return };
+        let Some(account) = self.living.get_mut(interval.thread) else { return };
         let bucket = Bucket::of(interval);
         account.ledger.add(interval, bucket);
         if let (Bucket::Running, Some(left_as)) = (bucket, interval.end_state)
@@ -85,9 +85,9 @@ impl SummaryBuilder {
     }
 
     #[inline(always)]
-    fn add_wait<const BRIEF: bool>(&mut self, episode: &CpuWait) {
+    pub(crate) fn add_wait<const BRIEF: bool>(&mut self, episode: &CpuWait) {
         let window = if BRIEF { Window::default() } else { self.window };
-        let Some(account) = self.living.get_mut(episode.thread).map(Box::as_mut) else { return };
+        let Some(account) = self.living.get_mut(episode.thread) else { return };
         let length = std::mem::take(&mut account.waited);
         // An empty wait counts only if it was seen whole, and no quota had a part in it.
         if length == Nanos::ZERO

@@ -57,7 +57,7 @@ pub struct SummaryBuilder {
     now: Timestamp,
     /// All but threads, whose accounts hold their declarations.
     catalog: Catalog,
-    living: IdMap<Utid, Box<ThreadAccount>>,
+    living: IdMap<Utid, ThreadAccount>,
     #[expect(clippy::vec_box, reason = "accounts move here as they are")]
     ended: Vec<Box<ThreadAccount>>,
     processes: IdMap<Upid, Box<GroupAccount>>,
@@ -147,7 +147,7 @@ impl SummaryBuilder {
                     self.members.depart(thread);
                 }
                 if let Some(account) = self.living.remove(thread) {
-                    self.retire(account);
+                    self.retire(Box::new(account));
                 }
             }
             Event::ProcessExit { .. } if self.brief => self.catalog.forget(event),
@@ -190,7 +190,7 @@ impl SummaryBuilder {
 
     fn declare_thread(&mut self, info: &ThreadInfo) {
         let who = self.members.declare(info);
-        let new = || Box::new(ThreadAccount::new(Box::new(info.clone()), who));
+        let new = || ThreadAccount::new(Box::new(info.clone()), who);
         let account = self.living.get_or_insert_with(info.utid, new);
         account.who = who;
         if *account.info != *info {

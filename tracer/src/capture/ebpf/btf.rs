@@ -4,6 +4,7 @@
 //! rest of start-up, and aya's parser does not expose members.
 
 use anyhow::{Context, Result, ensure};
+use aya_obj::btf::{Btf, BtfType, Func, FuncLinkage, Ptr, Typedef};
 use rustc_hash::FxHashMap;
 
 const MAGIC: u16 = 0xeb9f;
@@ -11,7 +12,6 @@ const MAGIC: u16 = 0xeb9f;
 const MAX_DEPTH: usize = 16;
 
 const INT: u32 = 1;
-const POINTER: u32 = 2;
 const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -193,22 +193,31 @@ impl<'a> Types<'a> {
     }
 
     /// BTF in which only these functions and tracepoints keep their names, and all keep their ids.
-    /// That is all that aya needs to load a program, and it parses several times faster.
-    pub fn outline(&self, functions: &[&str], tracepoints: &[&str]) -> Vec<u8> {
+    /// That is all that aya needs to load a program, and it takes no parsing.
+    pub fn outline(&self, functions: &[&str], tracepoints: &[&str]) -> Btf {
         let functions = functions.iter().map(|name| (FUNC, name.to_string()));
         let wanted =
             functions.chain(tracepoints.iter().map(|name| (TYPEDEF, format!("btf_trace_{name}"))));
-        let (mut types, mut strings) = (Vec::new(), vec![0]);
-        for (id, kind, name) in
-            wanted.filter_map(|(kind, name)| Some((self.id_of(kind, &name)? as usize, kind, name)))
-        {
-            types.resize(types.len().max(id), [0, POINTER << 24, 0]);
-            types[id - 1] = [strings.len() as u32, kind << 24, 0];
-            strings.extend(name.bytes().chain([0]));
+        let mut found: Vec<_> = wanted
+            .filter_map(|(kind, name)| Some((self.id_of(kind, &name)?, kind, name)))
+            .collect();
+        found.sort();
+        let (mut outline, mut last) = (Btf::new(), 0);
+        for (id, kind, name) in found {
+            for _ in last + 1..id {
+                outline.add_type(BtfType::Ptr(Ptr::new(0, 0)));
+            }
+            let name = outline.add_string(&name);
+            last = outline.add_type(if kind == FUNC {
+                BtfType::Func(Func::new(name, 0, FuncLinkage::Static))
+            } else {
+                // SAFETY: a `Typedef` is the three words of the format. aya has no public constructor.
+                BtfType::Typedef(unsafe {
+                    std::mem::transmute::<[u32; 3], Typedef>([name, TYPEDEF << 24, 0])
+                })
+            });
         }
-        let size = size_of_val(&*types) as u32;
-        let header = [u32::from(MAGIC) | (1 << 16), 24, 0, size, size, strings.len() as u32];
-        [bytemuck::cast_slice(&header), bytemuck::cast_slice(&types), &*strings].concat()
+        outline
     }
 
     pub fn has_tracepoint(&self, name: &str) -> bool {

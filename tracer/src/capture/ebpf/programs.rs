@@ -76,7 +76,7 @@ impl Programs {
             .map_err(|error| explain_memory_limit(error.into()))?;
         let outline = types
             .outline(&["bpf_iter_task", "bpf_iter_bpf_map", THROTTLING[0], THROTTLING[1]], &TYPED);
-        Ok(Self { ebpf, btf: Btf::parse(&outline, aya::Endianness::default())? })
+        Ok(Self { ebpf, btf: outline })
     }
 
     /// Whatever ends a state is attached before what begins it.

@@ -10,12 +10,13 @@ pub struct TaskTable {
     positions: FxHashMap<TaskKey, u32>,
     /// By bucket: where a task of that bucket last was. It may be out of date.
     hints: Box<[u32; BUCKETS as usize]>,
+    latest: usize,
 }
 
 impl Default for TaskTable {
     fn default() -> Self {
         let hints = Box::new([0; BUCKETS as usize]);
-        Self { entries: Vec::new(), positions: FxHashMap::default(), hints }
+        Self { entries: Vec::new(), positions: FxHashMap::default(), hints, latest: 0 }
     }
 }
 
@@ -38,12 +39,32 @@ impl TaskTable {
 
     #[inline(always)]
     pub fn get_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
-        if let Some(position) = self.hinted(*key) {
-            return Some(&mut self.entries[position].1);
-        }
-        let position = self.position(*key)?;
-        self.hints[key.bucket() as usize] = position as u32;
+        let position = self.find(*key)?;
         Some(&mut self.entries[position].1)
+    }
+
+    #[inline(always)]
+    fn find(&mut self, key: TaskKey) -> Option<usize> {
+        self.hinted(key).or_else(|| {
+            let position = self.position(key)?;
+            self.hints[key.bucket() as usize] = position as u32;
+            Some(position)
+        })
+    }
+
+    /// For the task that holds a CPU, which is mostly the one that was last switched to.
+    #[inline(always)]
+    pub fn current_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
+        if self.entries.get(self.latest).is_some_and(|entry| entry.0 == *key) {
+            return Some(&mut self.entries[self.latest].1);
+        }
+        self.get_mut(key)
+    }
+
+    #[inline(always)]
+    pub fn next_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
+        self.latest = self.find(*key)?;
+        Some(&mut self.entries[self.latest].1)
     }
 
     pub fn insert(&mut self, key: TaskKey, task: Task) {

@@ -59,7 +59,7 @@ fn woken_state(awaits_enqueue: bool) -> State {
 }
 
 impl<S: EventSink> Normaliser<S> {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn waking(&mut self, ts: Timestamp, cpu: Cpu, raw: RawWaking) {
         let interrupt =
             if raw.context.flags == 0 { None } else { self.interrupts.classify(raw.context) };
@@ -150,11 +150,13 @@ impl<S: EventSink> Normaliser<S> {
     fn resolve(&mut self, ts: Timestamp, waker: RawWaker) -> Waker {
         let waker = match waker {
             RawWaker::Other(waker) => waker,
-            RawWaker::Task(key) => match self.tasks.get(&key).map(|task| (task.role, task.utid)) {
-                Some((Role::IrqHandler(line), _)) => Waker::Irq(line),
-                Some((_, Some(thread))) => return Waker::Thread(thread),
-                _ => self.describe(ts, key).map_or(Waker::Unknown, Waker::Thread),
-            },
+            RawWaker::Task(key) => {
+                match self.tasks.current_mut(&key).map(|task| (task.role, task.utid)) {
+                    Some((Role::IrqHandler(line), _)) => Waker::Irq(line),
+                    Some((_, Some(thread))) => return Waker::Thread(thread),
+                    _ => self.describe(ts, key).map_or(Waker::Unknown, Waker::Thread),
+                }
+            }
         };
         if let Waker::Irq(line) = waker
             && self.interrupts.named_lines.insert(line)
