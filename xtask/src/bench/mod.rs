@@ -1,4 +1,4 @@
-//! schedtrace against its peers, in one run. docs/testing.md has the method.
+//! schedtrace against its peers, in one run. docs/benchmark.md has the method.
 
 mod analysis;
 mod idle_threads;
