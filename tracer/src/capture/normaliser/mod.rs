@@ -182,6 +182,8 @@ impl<S: EventSink> Consumer<Note> for Normaliser<S> {
         match event {
             SlotEvent::Overflow => self.lose(ts, Some(cpu)),
             _ if self.cpus[cpu.index()].blind => {}
+            SlotEvent::Switch(switch)
+                if self.host.info.scoped && self.pass_among_outsiders(cpu, &switch) => {}
             SlotEvent::Switch(switch) => self.switch(ts, cpu, switch),
             SlotEvent::Waking(waking) => self.waking(ts, cpu, waking),
             SlotEvent::Enqueue { task, cpu } => self.enqueue(ts, task, Cpu(cpu)),

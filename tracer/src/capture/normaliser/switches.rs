@@ -16,9 +16,6 @@ impl<S: EventSink> Normaliser<S> {
         if self.cpus[cpu.index()].current != Some(raw.prev) {
             self.correct_occupant(ts, cpu, raw.prev);
         }
-        if self.host.info.scoped && self.pass_among_outsiders(cpu, &raw) {
-            return;
-        }
         let mut prev_state = State::Unknown;
         let mut early_waker = None;
         if raw.prev != TaskKey::IDLE
@@ -66,9 +63,10 @@ impl<S: EventSink> Normaliser<S> {
     /// A short cut for most switches of a scoped trace: those that no target notices. Returns
     /// whether this was one.
     #[inline(always)]
-    fn pass_among_outsiders(&mut self, cpu: Cpu, raw: &RawSwitch) -> bool {
+    pub(super) fn pass_among_outsiders(&mut self, cpu: Cpu, raw: &RawSwitch) -> bool {
         let view = &mut self.cpus[cpu.index()];
         if !self.live
+            || view.current != Some(raw.prev)
             || view.waiting > 0
             || view.shown != Occupant::Unknown
             || raw.prev_state.has_exited()
