@@ -28,6 +28,8 @@ fn a_recording_gives_perfettos_rows() -> Result<()> {
     let recording = lab.start_recording("trace.fxt", "")?;
     let (truth, _held) = lab.run_workload_and_hold("ping-pong --rounds 1000 --cpus 0")?;
     let recorder = recording.process.pid();
+    // A process's counters come with a sweep, and the workload is over before the first.
+    std::thread::sleep(std::time::Duration::from_millis(600));
     let trace = recording.stop()?;
     let mut perfetto = Perfetto::load_cleanly(&trace.path)?;
 

@@ -24,7 +24,7 @@ fn stacks_name_the_waiter_and_no_bystander() -> Result<()> {
     assert!(!sleeps.is_empty());
     for sleep in sleeps {
         let (user, waker) = (sleep.user.text(), sleep.waker_kernel.text());
-        assert!(user.contains("clock_nanosleep ") && user.contains(" workload::"), "{user}");
+        assert!(user.contains("clock_nanosleep ") && user.contains("workload::"), "{user}");
         assert!(sleep.user.frames[0].build_id.is_some() && sleep.waker_user.frames.is_empty());
         assert!(waker.starts_with("try_to_wake_up") && waker.contains("hrtimer"), "{waker}");
         let entry = waker.rsplit(' ').next().unwrap_or_default();
