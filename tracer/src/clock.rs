@@ -18,6 +18,11 @@ pub fn thread_cpu_time() -> Timestamp {
     Timestamp(read(ClockId::ThreadCPUTime) as u64)
 }
 
+/// The CPU time that all threads of this process have used.
+pub fn process_cpu_time() -> Timestamp {
+    Timestamp(read(ClockId::ProcessCPUTime) as u64)
+}
+
 /// What to add to a `Timestamp` to get a reading of `clock`.
 pub fn offset_to(clock: ClockId) -> i64 {
     read(clock) - read(ClockId::Monotonic)

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub use probes::{Probes, check_capabilities};
-pub(super) use sizes::Sizes;
+pub use sizes::Sizes;
 
 use super::merge::Merge;
 use super::names::{Mappings, Namer, StackNamer};
