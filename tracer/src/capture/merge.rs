@@ -48,6 +48,7 @@ pub struct Merge<Note> {
     notes: VecDeque<(Timestamp, Note)>,
     heads: BinaryHeap<Reverse<(Timestamp, u16)>>,
     released: Timestamp,
+    reached: Timestamp,
     late: u64,
 }
 
@@ -58,6 +59,7 @@ impl<Note> Merge<Note> {
             notes: VecDeque::new(),
             heads: BinaryHeap::new(),
             released: Timestamp(0),
+            reached: Timestamp(0),
             late: 0,
         }
     }
@@ -73,6 +75,11 @@ impl<Note> Merge<Note> {
     /// The time of the last record released.
     pub fn released(&self) -> Timestamp {
         self.released
+    }
+
+    /// The last watermark up to which all was released.
+    pub fn reached(&self) -> Timestamp {
+        self.reached
     }
 
     /// How many records came after later ones had been released, and were given those ones' time.
@@ -99,6 +106,7 @@ impl<Note> Merge<Note> {
                 break false;
             }
             if !self.release_batch(rings, watermark, consumer) {
+                self.reached = watermark;
                 break true;
             }
         };

@@ -92,6 +92,8 @@ pub trait Capture {
     /// How often `poll` must be called.
     fn period(&self) -> Duration;
     fn poll(&mut self) -> Result<()>;
+    /// The sink has had the events up to this moment, which trails the present.
+    fn reached(&self) -> Timestamp;
     /// Ends the stream with `Event::End`. It waits only briefly for a sink that has no room.
     fn finish(self, reason: String) -> Result<Self::Sink>;
 }

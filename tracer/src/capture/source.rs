@@ -8,7 +8,7 @@ use super::ebpf::{EbpfCapture, Probes, Sizes, check_capabilities};
 use super::perf::{Reach, Rings};
 use super::proc::{self, ProcCapture};
 use super::{Capture, EventSink, Options, online_cpus};
-use crate::timeline::Source;
+use crate::timeline::{Source, Timestamp};
 
 /// A source that has proved to work, and lacks only its output.
 pub enum Prepared {
@@ -123,6 +123,10 @@ impl<S: EventSink> Capture for AnyCapture<S> {
 
     fn poll(&mut self) -> Result<()> {
         either!(self, capture => capture.poll())
+    }
+
+    fn reached(&self) -> Timestamp {
+        either!(self, capture => capture.reached())
     }
 
     fn finish(self, reason: String) -> Result<S> {

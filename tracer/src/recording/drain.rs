@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::progress::Progress;
-use super::{Recorded, TraceWriter};
+use crate::capture::Capture;
 use crate::capture::scope::Watched;
-use crate::capture::{Capture, EventSink};
 
 const NICE: i32 = -10;
 
@@ -30,13 +28,14 @@ pub fn raise_priority() {
     }
 }
 
-pub fn run(
-    mut capture: impl Capture<Sink = TraceWriter>,
+/// Calls `tick` after each poll, which can give a reason to stop. Returns the sink, which has had
+/// the stream's `End`.
+pub fn run<C: Capture>(
+    mut capture: C,
     until: &Until,
-    shows_progress: bool,
-) -> Result<Recorded> {
+    mut tick: impl FnMut(&mut C) -> Option<String>,
+) -> Result<C::Sink> {
     let started = Instant::now();
-    let mut progress = Progress::start(shows_progress)?;
     let reason = loop {
         let left = until
             .duration
@@ -52,13 +51,9 @@ pub fn run(
             break "target exited".into();
         }
         capture.poll()?;
-        let writer = capture.sink();
-        writer.tick();
-        if writer.is_closed() {
-            break TraceWriter::FULL.into();
+        if let Some(reason) = tick(&mut capture) {
+            break reason;
         }
-        progress.update(|| writer.progress());
     };
-    progress.hide();
-    capture.finish(reason)?.finish()
+    capture.finish(reason)
 }

@@ -1,6 +1,7 @@
 //! From a capture to a trace file and its summary.
 
 pub mod drain;
+pub mod flight;
 mod progress;
 mod trace_writer;
 

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::drain::{self, Until};
+use super::progress::Progress;
 use crate::analysis::summary::{Summary, SummaryBuilder};
-use crate::capture::EventSink;
+use crate::capture::{Capture, EventSink};
 use crate::fxt::Encoder;
 use crate::output::sink::{CHUNK_SIZE, Sink};
 use crate::output::units::counted;
@@ -82,14 +84,31 @@ impl TraceWriter {
         }
     }
 
+    /// Drains a capture into its file until something ends the recording.
+    pub fn record(
+        capture: impl Capture<Sink = Self>,
+        until: &Until,
+        shows_progress: bool,
+    ) -> Result<Recorded> {
+        let mut progress = Progress::start(shows_progress)?;
+        let writer = drain::run(capture, until, |capture| {
+            let writer = capture.sink();
+            writer.tick();
+            progress.update(|| writer.progress());
+            writer.is_closed().then(|| Self::FULL.into())
+        })?;
+        progress.hide();
+        writer.finish()
+    }
+
     /// Call it regularly, so that a quiet trace reaches the file too.
-    pub fn tick(&mut self) {
+    fn tick(&mut self) {
         if self.flushed_at.elapsed() >= FLUSH_PERIOD {
             self.make_room();
         }
     }
 
-    pub fn progress(&self) -> String {
+    fn progress(&self) -> String {
         let lost = if self.lost_events > 0 {
             format!(", {} lost", counted(self.lost_events, "event"))
         } else {
@@ -124,10 +143,7 @@ impl TraceWriter {
             end.notices
                 .push("Recording stopped early, because the file reached --max-size.".into());
         }
-        // Other viewers give a slice no length unless something ends it.
-        for (cpu, prev) in self.tracker.occupants().collect::<Vec<_>>() {
-            self.write(&Event::Switch(Switch::edge(end.ts, cpu, prev, Occupant::Unknown, None)));
-        }
+        self.tracker.closing(end.ts).iter().for_each(|edge| self.write(edge));
         self.write(&Event::End(end.into()));
     }
 

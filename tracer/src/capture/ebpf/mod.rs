@@ -122,6 +122,10 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         Ok(())
     }
 
+    fn reached(&self) -> Timestamp {
+        self.merge.reached()
+    }
+
     fn finish(self, reason: String) -> Result<S> {
         let margin = self.margin();
         let Self { mut probes, mut merge, mut normaliser, sampler, namer, mut stack_namer } = self;

@@ -175,6 +175,10 @@ impl<S: EventSink> Capture for ProcCapture<S> {
         Ok(())
     }
 
+    fn reached(&self) -> Timestamp {
+        self.merge.reached()
+    }
+
     fn finish(self, reason: String) -> Result<S> {
         let Self { mut merge, mut reader, mut sweeper, sampler, mut rings, .. } = self;
         sweeper.stop();

@@ -3,11 +3,10 @@
 use super::*;
 
 impl Tracker {
-    /// The opening of a stream that starts now. A fresh tracker that is given it, and then the rest
-    /// of this stream, yields the same intervals as this one, clipped at the present moment.
+    /// The opening of a stream that starts at `ts`, before the next event. A fresh tracker that is
+    /// given it, and then the rest of this stream, yields the same intervals, clipped at `ts`.
     /// Threads and processes keep their ids, so those that have exited leave holes.
-    pub fn snapshot(&self) -> Vec<Event> {
-        let ts = self.now;
+    pub fn snapshot(&self, ts: Timestamp) -> Vec<Event> {
         let mut events = self.catalog.declarations(ts);
         for slice in self.cpus.iter().flatten() {
             let next_priority = match slice.occupant {
@@ -39,6 +38,10 @@ impl Tracker {
             let cpu = track.open.cpu.unwrap_or(track.last_cpu);
             let found = Snapshot { ts, thread, state, cpu, syscall, stayed_put: false };
             events.push(Event::Snapshot(found));
+            // It has moved, and nobody saw when.
+            if state.waits_for_cpu() && track.open.cpu.is_none() {
+                events.push(Event::Migrate { ts, thread, to: cpu });
+            }
             events.extend(throttled_by.map(|by| Event::Throttle { ts, thread, by: Some(by) }));
             events.extend(StackRole::ALL.into_iter().filter_map(|role| {
                 Some(Event::WaitStack { ts, thread, role, stack: track.open.stack(role)? })
@@ -46,6 +49,12 @@ impl Tracker {
         }
         events.extend(self.open_gaps.iter().map(|&cpu| Event::Gap { ts, cpu }));
         events
+    }
+
+    /// What comes before `End`. Other viewers give a slice no length unless something ends it.
+    pub fn closing(&self, ts: Timestamp) -> Vec<Event> {
+        let edge = |(cpu, prev)| Switch::edge(ts, cpu, prev, Occupant::Unknown, None);
+        self.occupants().map(edge).map(Event::Switch).collect()
     }
 
     pub(super) fn glimpse(&mut self, glimpse: &Glimpse, observer: &mut impl Observer) {

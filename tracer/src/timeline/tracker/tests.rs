@@ -197,7 +197,7 @@ proptest! {
         let split = events.iter().position(|event| event.ts() > ts).unwrap_or(events.len());
         let mut tracker = Tracker::default();
         events[..split].iter().for_each(|event| tracker.apply(event, &mut ()));
-        let restarted = [&tracker.snapshot(), &events[split..]].concat();
+        let restarted = [&tracker.snapshot(tracker.now()), &events[split..]].concat();
         let (first, second) = (Observed::of(&events), Observed::of(&restarted));
         prop_assert_eq!(since(&first, tracker.now()), since(&second, tracker.now()));
     }

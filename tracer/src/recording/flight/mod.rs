@@ -1,0 +1,183 @@
+//! Keeps the last seconds of a live stream, in memory of a fixed size.
+//!
+//! Events fill chunks. A chunk that is too old, or for which there is no room, is folded into the
+//! `Opening`, which so trails the stream by all that is kept. A `Clip` shares both.
+
+mod clip;
+mod opening;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+pub use self::clip::Clip;
+use self::opening::Opening;
+use crate::capture::EventSink;
+use crate::timeline::*;
+
+const CHUNK_EVENTS: usize = if cfg!(test) { 16 } else { 2048 };
+/// About the most that an event's boxes hold: a thread's description with its name and affinity.
+const BOXED_BYTES: usize = 160;
+
+type Stacks = BTreeMap<StackId, Arc<Stack>>;
+
+pub struct FlightBuffer {
+    span: Nanos,
+    memory: usize,
+    opening: Arc<Opening>,
+    /// Oldest first.
+    chunks: VecDeque<Arc<Chunk>>,
+    /// Of `chunks`.
+    bytes: usize,
+    filling: Chunk,
+    /// They are large and hold for all time, so they are kept once.
+    stacks: Arc<Stacks>,
+    start: Option<Timestamp>,
+    reached: Timestamp,
+    end: Option<Box<End>>,
+}
+
+#[derive(Clone, Default)]
+struct Chunk {
+    events: Vec<Event>,
+    boxed_events: usize,
+}
+
+impl Chunk {
+    fn bytes(&self) -> usize {
+        self.events.len() * size_of::<Event>() + self.boxed_events * BOXED_BYTES
+    }
+
+    fn end(&self) -> Timestamp {
+        self.events.iter().rev().find_map(Event::ts).unwrap_or_default()
+    }
+}
+
+impl FlightBuffer {
+    /// It keeps at least `span`, unless that takes more than `memory` bytes. What describes the
+    /// living threads comes on top, and so do the events of a `Clip` that outlives them here.
+    pub fn new(span: Nanos, memory: usize) -> Self {
+        Self {
+            span,
+            memory,
+            opening: Arc::default(),
+            chunks: VecDeque::new(),
+            bytes: 0,
+            filling: Chunk::default(),
+            stacks: Arc::default(),
+            start: None,
+            reached: Timestamp(0),
+            end: None,
+        }
+    }
+
+    /// Time passes although nothing happens. Give it `Capture::reached` after each poll.
+    pub fn advance(&mut self, reached: Timestamp) {
+        self.reached = self.reached.max(reached);
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.reached.max(self.filling.end())
+    }
+
+    /// The earliest moment at which a clip can start, once the stream has started.
+    pub fn oldest(&self) -> Option<Timestamp> {
+        Some(self.start?.max(self.opening.now()))
+    }
+
+    /// When the stream started.
+    pub fn start(&self) -> Option<Timestamp> {
+        self.start
+    }
+
+    /// As much as is kept of the time between two moments. It copies one chunk at most.
+    pub fn clip(&self, from: Timestamp, to: Timestamp) -> Option<Clip> {
+        let from = from.max(self.oldest()?).min(self.now());
+        let mut chunks: Vec<_> = self.chunks.iter().cloned().collect();
+        chunks.push(Arc::new(self.filling.clone()));
+        let mut end = self.end.as_deref().cloned().unwrap_or_else(|| End {
+            ts: to,
+            reason: "the last seconds were saved".into(),
+            stats: Vec::new(),
+            notices: Vec::new(),
+        });
+        end.ts = to.clamp(from, self.now());
+        Some(Clip { opening: self.opening.clone(), chunks, stacks: self.stacks.clone(), from, end })
+    }
+
+    /// The last `span`, or as much of it as is kept.
+    pub fn last(&self, span: Nanos) -> Option<Clip> {
+        self.clip(self.now() - span, self.now())
+    }
+
+    #[inline(always)]
+    fn push(&mut self, event: Event) {
+        self.filling.events.push(event);
+        if self.filling.events.len() >= CHUNK_EVENTS {
+            self.seal();
+        }
+    }
+
+    #[cold]
+    fn seal(&mut self) {
+        self.reached = self.now();
+        self.bytes += self.filling.bytes();
+        self.chunks.push_back(Arc::new(std::mem::take(&mut self.filling)));
+        let expired = self.reached - self.span;
+        while let Some(oldest) =
+            self.chunks.pop_front_if(|oldest| self.bytes > self.memory || oldest.end() <= expired)
+        {
+            self.bytes -= oldest.bytes();
+            let opening = Arc::make_mut(&mut self.opening);
+            oldest.events.iter().for_each(|event| opening.apply(event));
+            if let Some(Chunk { mut events, .. }) = Arc::into_inner(oldest) {
+                events.clear();
+                self.filling.events = events;
+            }
+        }
+        self.filling.events.reserve_exact(CHUNK_EVENTS);
+    }
+}
+
+impl EventSink for FlightBuffer {
+    fn emit(&mut self, event: Event) {
+        match event {
+            Event::Stack(stack) => {
+                Arc::make_mut(&mut self.stacks).insert(stack.id, stack.into());
+                return;
+            }
+            Event::End(end) => {
+                self.advance(end.ts);
+                self.end = Some(end);
+                return;
+            }
+            Event::Start(ref info) => self.start = Some(info.ts),
+            Event::Process(_)
+            | Event::Thread(_)
+            | Event::Usage(_)
+            | Event::Audit(_)
+            | Event::Cgroup(_) => self.filling.boxed_events += 1,
+            _ => {}
+        }
+        self.push(event);
+    }
+
+    #[inline(always)]
+    fn switch(&mut self, switch: Switch) {
+        self.push(Event::Switch(switch));
+    }
+
+    #[inline(always)]
+    fn wake(&mut self, wake: Wake) {
+        self.push(Event::Wake(wake));
+    }
+
+    fn has_room(&mut self) -> bool {
+        true
+    }
+
+    fn is_closed(&self) -> bool {
+        false
+    }
+}
