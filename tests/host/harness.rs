@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use schedtrace_tests::Lab;
-use schedtrace_tests::judge::{Perfetto, count_fxt_records};
+use schedtrace_tests::judge::{Chromium, Perfetto, count_fxt_records};
 
 /// FXT's magic number record.
 const EMPTY_FXT: [u8; 8] = 0x0016_5478_4604_0010_u64.to_le_bytes();
@@ -38,6 +38,26 @@ fn judges_refuse_bad_traces() -> Result<()> {
     std::fs::write(&path, "not a trace at all")?;
     assert!(Perfetto::load(&path).is_err());
     assert!(count_fxt_records(&path).is_err());
+    Ok(())
+}
+
+/// Chromium runs a page, works its controls, and reports its errors and its requests.
+#[test]
+fn chromium_reports_what_a_page_does() -> Result<()> {
+    let lab = Lab::new()?;
+    let page = r#"<img src="missing.png"><button onclick="window.clicks = 1; oops()">Go</button>"#;
+    std::fs::write(lab.path("page.html"), page)?;
+    let mut chromium = Chromium::start()?;
+    chromium.open(&format!("file://{}", lab.path("page.html").display()))?;
+    chromium.click("button")?;
+    chromium.wait_for("window.clicks")?;
+    assert_eq!(chromium.evaluate::<String>("document.body.innerText")?, "Go");
+    assert!(chromium.evaluate::<()>("no_such_function()").is_err());
+    chromium.screenshot(&lab.path("page.png"))?;
+    assert!(std::fs::read(lab.path("page.png"))?.starts_with(b"\x89PNG"));
+    let log = chromium.log()?;
+    assert!(log.errors.iter().any(|error| error.contains("oops")), "{log:?}");
+    assert!(log.requests.iter().any(|url| url.ends_with("missing.png")), "{log:?}");
     Ok(())
 }
 

@@ -66,8 +66,8 @@ fn scripts() -> Result<()> {
     cmd!(sh, "{node}/.bin/biome ci --error-on-warnings .").run()?;
     cmd!(sh, "{node}/.bin/tsc --noEmit --strict --allowJs --checkJs --skipLibCheck")
         .args(["--module", "nodenext", "--target", "es2022", "--types", "node", "--typeRoots"])
-        .arg(node.join("@types"))
-        .arg("trace-processor.mjs")
+        .arg(format!("{}/@types,{}", node.display(), setup::playwright()?.display()))
+        .args(["chromium.mjs", "trace-processor.mjs"])
         .run()?;
     Ok(())
 }
@@ -80,6 +80,7 @@ fn unit_tests() -> Result<()> {
 pub fn host_tests(options: &HostOptions) -> Result<()> {
     setup::trace_processor()?;
     setup::python()?;
+    setup::chromium()?;
     setup::program("tmux", "tmux")?;
     let tests = binaries::build(Arch::HOST, options.profile)?.host_tests;
     let (sh, filter) = (shell()?, &options.filter);

@@ -1,5 +1,6 @@
 //! Readers of our files that we did not write. `cargo xtask setup` installs them.
 
+mod chromium;
 mod fxt;
 mod perfetto;
 mod rpc;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+pub use chromium::{BrowserLog, Chromium};
 pub use fxt::count_fxt_records;
 pub use perfetto::Perfetto;
 
