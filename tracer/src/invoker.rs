@@ -1,15 +1,16 @@
 //! The user who typed the command. Our privileges are for tracing alone: files are written, and
 //! programs run, with no more rights than that user has.
 
-use std::ffi::CString;
-use std::path::PathBuf;
+mod account;
+
+use std::sync::OnceLock;
 use std::{env, io, panic, thread};
 
 use anyhow::{Context, Result};
-use nix::unistd::{User, getgrouplist};
-use rustix::process::{Gid, Uid, geteuid};
+use rustix::process::geteuid;
 use rustix::thread::{self as credentials, CapabilitySet, CapabilitySets};
 
+pub use self::account::Account;
 use crate::output::escape;
 
 #[derive(Clone, Debug)]
@@ -21,26 +22,20 @@ pub enum Invoker {
     Sudo(Account),
 }
 
-#[derive(Clone, Debug)]
-pub struct Account {
-    pub uid: Uid,
-    pub gid: Gid,
-    pub groups: Vec<Gid>,
-    pub name: String,
-    pub home: PathBuf,
-    pub shell: PathBuf,
-}
-
 impl Invoker {
     /// Fails, rather than act as root, if sudo's variables make no sense.
     pub fn detect() -> Result<Self> {
         if !geteuid().is_root() {
             return Ok(Self::Unprivileged);
         }
-        match id_from_env("SUDO_UID")? {
-            None | Some(0) => Ok(Self::Root),
-            Some(uid) => Account::look_up(uid, id_from_env("SUDO_GID")?).map(Self::Sudo),
-        }
+        // The look-up starts programs, which should not happen again in the midst of a recording.
+        static KNOWN: OnceLock<Invoker> = OnceLock::new();
+        let invoker = match (KNOWN.get(), id_from_env("SUDO_UID")?) {
+            (Some(known), _) => return Ok(known.clone()),
+            (_, None | Some(0)) => Self::Root,
+            (_, Some(uid)) => Self::Sudo(Account::look_up(uid, id_from_env("SUDO_GID")?)?),
+        };
+        Ok(KNOWN.get_or_init(|| invoker).clone())
     }
 
     /// Runs `job` with this user's rights. Credentials belong to a thread, so it gets its own.
@@ -81,35 +76,18 @@ impl Invoker {
     }
 }
 
-impl Account {
-    pub(crate) fn look_up(uid: u32, gid: Option<u32>) -> Result<Self> {
-        // In a container the user may have no entry, or there may be no database at all.
-        let entry = User::from_uid(uid.into()).ok().flatten();
-        let gid = gid
-            .or(entry.as_ref().map(|user| user.gid.as_raw()))
-            .with_context(|| format!("SUDO_GID is not set, and user {uid} has no account"))?;
-        let (groups, name, home, shell) = match entry {
-            Some(user) => {
-                let groups = getgrouplist(&CString::new(user.name.as_str())?, gid.into())
-                    .with_context(|| format!("cannot list the groups of user {uid}"))?;
-                (groups, user.name, user.dir, user.shell)
-            }
-            None => (vec![gid.into()], uid.to_string(), "/".into(), "/bin/sh".into()),
-        };
-        let groups = groups.iter().map(|group| Gid::from_raw(group.as_raw())).collect();
-        Ok(Self { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups, name, home, shell })
-    }
-}
-
 fn id_from_env(variable: &str) -> Result<Option<u32>> {
     let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) else {
         return Ok(None);
     };
-    // To the kernel, the highest id means "leave it as it is".
-    let id = value.to_str().and_then(|text| text.parse().ok()).filter(|&id| id != u32::MAX);
-    id.map(Some).with_context(|| {
+    parse_id(value.as_encoded_bytes()).map(Some).with_context(|| {
         format!("{variable} is '{}', which is no id", escape::terminal(value.as_encoded_bytes()))
     })
+}
+
+fn parse_id(text: &[u8]) -> Option<u32> {
+    // To the kernel, the highest id means "leave it as it is".
+    str::from_utf8(text).ok()?.parse().ok().filter(|&id| id != u32::MAX)
 }
 
 #[cfg(test)]
@@ -129,6 +107,8 @@ impl Invoker {
 
 #[cfg(test)]
 mod tests {
+    use rustix::process::Gid;
+
     use super::*;
 
     /// The job has no capabilities, and the rest of the process keeps its own.
