@@ -2,6 +2,7 @@
 
 mod diff;
 mod doctor;
+mod manuals;
 mod query;
 mod record;
 mod report;
@@ -47,6 +48,10 @@ enum Command {
     Why(why::Args),
     /// List the sources and features that work here, and how to fix the rest
     Doctor,
+    /// Print a script that completes commands and options in a shell
+    Completions(manuals::CompletionsArgs),
+    /// Print a manual page
+    Man(manuals::ManArgs),
 }
 
 pub fn run() -> ExitCode {
@@ -66,6 +71,8 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
+        Command::Completions(args) => manuals::completions(args),
+        Command::Man(args) => manuals::man(args),
         Command::Doctor => doctor::run(),
         Command::Query(args) => query::run(args),
         Command::Diff(args) => diff::run(args),

@@ -15,7 +15,7 @@ pub mod wire;
 
 pub use encode::Encoder;
 pub use outcome::{Fault, ReadOutcome};
-pub use read::{read, read_from, read_with_others};
+pub use read::{read, read_from, read_tapped, read_with_others};
 
 /// Rises only when an older reader would misread a file. It skips arguments and notes that are new.
 const FORMAT_VERSION: u32 = 1;
@@ -24,4 +24,4 @@ const PROVIDER_NAME: &str = "schedtrace";
 const PROVIDER_ID: u32 = u32::from_be_bytes(*b"schd");
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

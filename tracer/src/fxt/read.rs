@@ -30,7 +30,7 @@ pub fn read_with_others(
     let open = || -> Result<Box<dyn Read>> {
         Ok(if is_stdin { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) })
     };
-    open().and_then(|source| scan(source, each, other)).map_err(|error| {
+    open().and_then(|source| read_tapped(source, &mut |_| {}, each, other)).map_err(|error| {
         let name = if is_stdin { b"standard input" } else { path.as_os_str().as_bytes() };
         anyhow!("cannot read {}: {error}", escape::terminal(name))
     })
@@ -42,19 +42,22 @@ pub fn read_with_others(
 /// A cut or damage is no error: the outcome tells of it. An error means that the input is no trace,
 /// is of a newer version, passes a limit, or could not be read. It can follow some events.
 pub fn read_from(source: impl Read, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
-    scan(source, each, |_| Ok(()))
+    read_tapped(source, &mut |_| {}, each, |_| Ok(()))
 }
 
-fn scan(
+/// Like `read_with_others`, and also shows `tap` the file's bytes after decompression.
+pub fn read_tapped(
     source: impl Read,
+    tap: &mut dyn FnMut(&[u8]),
     mut each: impl FnMut(&Event),
     mut other: impl FnMut(&Scanned<'_>) -> Result<()>,
 ) -> Result<ReadOutcome> {
     let mut decoder = Decoder::default();
     let mut foreign = Foreign::default();
     let mut ours = Ours::NotSeen;
-    let (mut outcome, offset) = wire::scan(
+    let (mut outcome, offset) = wire::scan_tapped(
         source,
+        tap,
         #[inline(always)]
         |scanned, outcome| {
             if let Record::ProviderInfo { id, name } = *scanned.record {

@@ -161,7 +161,7 @@ fn open_stream(path: &Path, expected: &Metadata) -> Result<File> {
 }
 
 /// `O_EXCL` also refuses a symbolic link.
-fn create(path: &Path) -> io::Result<File> {
+pub(super) fn create(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE).open(path)?;
     // This only gives back what the umask took. A file system without modes may refuse.
     let _ = file.set_permissions(Permissions::from_mode(PRIVATE));
@@ -187,7 +187,7 @@ fn fresh_name(extension: &str) -> PathBuf {
     format!("schedtrace-{now}-{:06x}.{extension}", random() >> 40).into()
 }
 
-fn temporary_beside(path: &Path) -> PathBuf {
+pub(super) fn temporary_beside(path: &Path) -> PathBuf {
     directory_of(path).join(format!(".schedtrace-{:016x}", random()))
 }
 
@@ -199,11 +199,11 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn printable(path: &Path) -> String {
+pub(super) fn printable(path: &Path) -> String {
     escape::terminal(path.as_os_str().as_encoded_bytes())
 }
 
-fn cannot_write(path: &Path, invoker: &Invoker, cause: &Error) -> Error {
+pub(super) fn cannot_write(path: &Path, invoker: &Invoker, cause: &Error) -> Error {
     let is_denied = cause.downcast_ref().map(io::Error::kind) == Some(ErrorKind::PermissionDenied);
     // A shell from `sudo -i` keeps sudo's variables, and starts in root's home.
     let is_sudo = matches!(invoker, Invoker::Sudo(_));

@@ -4,6 +4,7 @@ mod diff;
 pub mod escape;
 pub mod file;
 pub mod json;
+pub mod parquet;
 pub mod rows;
 pub mod sink;
 mod summary;

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::annotations::Annotations;
 use super::rows::*;
+use super::slots::Slots;
 use super::tracks::Tracks;
 use crate::analysis::summary::Gap;
 use crate::fxt::{self, ReadOutcome};
@@ -34,12 +35,14 @@ impl Rows {
 
 #[derive(Default)]
 pub(super) struct Loader {
-    rows: Rows,
-    catalog: Catalog,
+    pub rows: Rows,
+    pub slots: Slots,
+    pub catalog: Catalog,
     tracks: Tracks,
-    /// By thread, the row that its present state will fill. An interval is told of as it ends, but
-    /// takes its place as it starts, which leaves the rows in order of time.
+    /// By thread, the slot that its present state will fill.
     open_rows: Vec<usize>,
+    /// By CPU, the slot of its latest idle time.
+    open_idle: Vec<usize>,
     open_gaps: BTreeMap<Option<Cpu>, Timestamp>,
     end: Option<Box<End>>,
 }
@@ -52,13 +55,16 @@ impl Loader {
         }
         tracker.apply(event, self);
         match event {
+            Event::Switch(Switch { cpu, next: Occupant::Idle, .. }) => {
+                *grow_to(&mut self.open_idle, cpu.0.into()) = self.slots.reserve();
+            }
             Event::Switch(_) | Event::Wake(Wake { created: false, .. }) => {}
             _ => self.rare_event(event),
         }
     }
 
     fn is_full(&self) -> bool {
-        self.rows.states.len() + self.rows.samples.len() > MAX_ROWS
+        self.slots.len() + self.rows.samples.len() > MAX_ROWS
     }
 
     fn rare_event(&mut self, event: &Event) {
@@ -76,7 +82,7 @@ impl Loader {
                 row.kernel_thread = info.kernel_thread;
                 row.in_scope |= info.in_scope;
                 while self.open_rows.len() <= info.utid.index() {
-                    self.open_rows.push(reserve(&mut rows.states, info.utid, info.ts));
+                    self.open_rows.push(self.slots.reserve());
                 }
             }
             Event::Wake(Wake { ts, thread, .. }) => {
@@ -117,12 +123,10 @@ impl Loader {
         }
         self.describe(outcome);
         self.name_ids();
-        let Self { mut rows, mut tracks, catalog, .. } = self;
+        let Self { mut rows, mut tracks, slots, catalog, .. } = self;
         (rows.start, rows.end, rows.sees) = (catalog.trace.ts, now, catalog.trace.sees);
-        rows.states.retain(|row| row.state != State::Unknown);
-        if !rows.states.is_sorted_by_key(|row| row.ts) {
-            rows.states.sort_by_key(|row| row.ts);
-        }
+        rows.states = slots.into_rest();
+        rows.settle_slots();
         rows.glimpses.sort_by_key(|row| row.ts);
         rows.gaps.sort_by_key(|gap| gap.start_ns);
         rows.cpus = catalog.trace.cpus.clone();
@@ -231,28 +235,23 @@ impl Observer for Loader {
         if let Some(state) = interval.sampled {
             self.rows.glimpses.push(StateRow { state, ..row });
         }
-        let states = &mut self.rows.states;
-        states[*open] = row;
-        *open = reserve(states, thread, end);
+        self.slots.fill(*open, row);
+        *open = self.slots.reserve();
     }
 
     #[inline]
     fn cpu_slice(&mut self, slice: &CpuSlice) {
         if slice.occupant == Occupant::Idle {
-            self.rows.idle.push(*slice);
+            self.slots.fill_idle(self.open_idle[slice.cpu.index()], slice);
         }
     }
 }
 
 #[inline]
-fn reserve(states: &mut Vec<StateRow>, thread: Utid, ts: Timestamp) -> usize {
-    let (state, detail) = (State::Unknown, Detail::Blocked { syscall: None, stack: None });
-    states.push(StateRow { ts, dur: Nanos::ZERO, thread, state, clipped: false, detail });
-    states.len() - 1
-}
-
 fn grow_to<T: Default>(rows: &mut Vec<T>, row: u32) -> &mut T {
-    rows.resize_with(rows.len().max(row as usize + 1), T::default);
+    if rows.len() <= row as usize {
+        rows.resize_with(row as usize + 1, T::default);
+    }
     &mut rows[row as usize]
 }
 

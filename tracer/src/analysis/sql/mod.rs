@@ -10,6 +10,10 @@ mod load;
 mod rows;
 mod schema;
 mod script;
+mod slots;
+mod stream;
+#[cfg(test)]
+mod stream_tests;
 #[cfg(test)]
 mod tests;
 mod tracks;
@@ -26,6 +30,7 @@ use rusqlite::{Connection, ErrorCode};
 pub use self::rows::Rows;
 pub use self::schema::{Cell, Column, Kind, TABLES, Table};
 pub use self::script::Script;
+pub use self::stream::Survey;
 
 /// Takes the results of a script, one statement after another.
 pub trait Results {
@@ -105,7 +110,7 @@ fn explain(error: rusqlite::Error, statement: &script::Statement, with_line: boo
     let advice = if is_denied {
         "; ATTACH, VACUUM, settings and virtual tables such as SPAN_JOIN are not available".into()
     } else if message.starts_with("no such table") {
-        let names = TABLES.iter().map(|table| table.name.trim_start_matches('_'));
+        let names = TABLES.iter().map(Table::shown_name);
         format!("; the tables are {}", names.collect::<Vec<_>>().join(", "))
     } else if message.starts_with("no such column") {
         "; `PRAGMA table_info(TABLE)` lists a table's columns".into()

@@ -1,25 +1,27 @@
-//! What the tables are read from. A row's id is its position.
+//! What the tables are read from. A row's id is its position in the whole table.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 
 use super::tracks::Track;
 use crate::analysis::summary::Gap;
 use crate::timeline::*;
 
-/// A whole trace, in memory.
+/// A whole trace in memory, or a batch of its long tables beside the whole of the others.
 #[derive(Default)]
 pub struct Rows {
     /// What a reader of any result should know, one sentence each.
     pub caveats: Vec<String>,
     pub(super) start: Timestamp,
     pub(super) end: Timestamp,
+    pub(super) first_ids: FirstIds,
     /// In order of time, as are `samples` and `slices`.
     pub(super) states: Vec<StateRow>,
     /// What samples found in unknown time.
     pub(super) glimpses: Vec<StateRow>,
     pub(super) usages: Vec<Usage>,
-    pub(super) idle: Vec<CpuSlice>,
+    pub(super) idle: Vec<IdleRow>,
     /// Row 0 of these two is the idle thread and its process, as in Perfetto.
     pub(super) threads: Vec<ThreadRow>,
     pub(super) processes: Vec<ProcessRow>,
@@ -38,7 +40,15 @@ pub struct Rows {
     /// The wakers that are no threads, in words.
     pub(super) interrupts: foldhash::HashMap<Waker, String>,
     pub(super) runs: OnceLock<Vec<RunRow>>,
-    pub(super) waker_rows: OnceLock<Vec<u32>>,
+    pub(super) waker_distances: OnceLock<Vec<Option<NonZeroU32>>>,
+}
+
+/// How many rows of each table the earlier batches had.
+#[derive(Default)]
+pub(super) struct FirstIds {
+    pub state: usize,
+    pub run: usize,
+    pub sample: usize,
 }
 
 /// A position in `threads` or in `processes`.
@@ -58,9 +68,30 @@ pub(super) struct StateRow {
 
 #[derive(Clone, Copy)]
 pub(super) enum Detail {
-    Running { cpu: Option<Cpu>, priority: Option<Priority>, end_state: Option<State> },
-    Waiting { cpu: Option<Cpu>, waker: Option<Waker>, throttled: bool },
-    Blocked { syscall: Option<SyscallId>, stack: Option<StackId> },
+    Running {
+        cpu: Option<Cpu>,
+        priority: Option<Priority>,
+        end_state: Option<State>,
+    },
+    Waiting {
+        cpu: Option<Cpu>,
+        waker: Option<Waker>,
+        throttled: bool,
+    },
+    Blocked {
+        syscall: Option<SyscallId>,
+        stack: Option<StackId>,
+    },
+    /// Not a thread's state, but the slot of an `IdleRow`.
+    Idle(Cpu),
+}
+
+pub(super) struct IdleRow {
+    pub ts: Timestamp,
+    pub dur: Nanos,
+    pub cpu: Cpu,
+    /// Its place in time among `states`.
+    pub states_before: u32,
 }
 
 pub(super) struct RunRow {
@@ -94,6 +125,7 @@ pub(super) struct ProcessRow {
     pub end: Option<Timestamp>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct SampleRow {
     pub ts: Timestamp,
     pub track: u32,
@@ -148,42 +180,57 @@ impl Rows {
     /// The runs of threads and of idle CPUs, in order of time.
     pub(super) fn runs(&self) -> &[RunRow] {
         self.runs.get_or_init(|| {
-            let threads = self.states.iter().filter_map(|row| {
-                let Detail::Running { cpu, priority, end_state } = row.detail else { return None };
-                let thread = row_of(row.thread);
-                Some(RunRow { ts: row.ts, dur: row.dur, thread, cpu, priority, end_state })
-            });
-            let idle = self.idle.iter().map(|slice| RunRow {
-                ts: slice.start,
-                dur: slice.end - slice.start,
-                thread: 0,
-                cpu: Some(slice.cpu),
-                priority: None,
-                end_state: Some(State::Runnable),
-            });
-            let mut runs: Vec<_> = threads.chain(idle).collect();
-            runs.sort_by_key(|run| run.ts);
+            let (mut runs, mut idle) = (Vec::new(), self.idle.iter().peekable());
+            for (position, row) in self.states.iter().enumerate() {
+                while let Some(earlier) = idle.next_if(|it| it.states_before as usize <= position) {
+                    runs.push(earlier.run());
+                }
+                if let Detail::Running { cpu, priority, end_state } = row.detail {
+                    let thread = row_of(row.thread);
+                    runs.push(RunRow {
+                        ts: row.ts,
+                        dur: row.dur,
+                        thread,
+                        cpu,
+                        priority,
+                        end_state,
+                    });
+                }
+            }
+            runs.extend(idle.map(IdleRow::run));
             runs
         })
     }
 
-    /// The row in which the thread that began this row's wait was running.
-    pub(super) fn waker_row(&self, row: usize) -> Option<u32> {
-        const NONE: u32 = u32::MAX;
-        let rows = self.waker_rows.get_or_init(|| {
-            let mut latest_runs = vec![NONE; self.threads.len()];
-            let resolve = |(row, id): (&StateRow, u32)| {
-                if row.state == State::Running {
-                    latest_runs[row.thread.index()] = id;
-                }
-                let covers = |id: &u32| {
-                    self.states.get(*id as usize).is_some_and(|run| run.ts + run.dur >= row.ts)
-                };
-                let latest = row.waking_thread().and_then(|it| latest_runs.get(it.index()));
-                latest.copied().filter(covers).unwrap_or(NONE)
-            };
-            self.states.iter().zip(0..).map(resolve).collect()
-        });
-        Some(rows[row]).filter(|&id| id != NONE)
+    /// The id of the row in which the thread that began this row's wait was running.
+    pub(super) fn waker_row(&self, row: usize) -> Option<usize> {
+        let distances = self.waker_distances.get_or_init(|| LatestRuns::default().wakers(self));
+        distances[row].map(|distance| self.first_ids.state + row - distance.get() as usize)
+    }
+}
+
+impl IdleRow {
+    fn run(&self) -> RunRow {
+        let (cpu, end_state) = (Some(self.cpu), Some(State::Runnable));
+        RunRow { ts: self.ts, dur: self.dur, thread: 0, cpu, priority: None, end_state }
+    }
+}
+
+/// By thread, the id and the end of its latest `Running` row.
+#[derive(Default)]
+pub(super) struct LatestRuns(Vec<Option<(usize, Timestamp)>>);
+
+impl LatestRuns {
+    /// For each of the states, how many rows back its waker's run is.
+    pub fn wakers(&mut self, rows: &Rows) -> Vec<Option<NonZeroU32>> {
+        self.0.resize(rows.threads.len(), None);
+        let resolve = |(row, id): (&StateRow, usize)| {
+            if row.state == State::Running {
+                *self.0.get_mut(row.thread.index())? = Some((id, row.ts + row.dur));
+            }
+            let (run, end) = (*self.0.get(row.waking_thread()?.index())?)?;
+            NonZeroU32::new((id - run).try_into().ok().filter(|_| end >= row.ts)?)
+        };
+        rows.states.iter().zip(rows.first_ids.state..).map(resolve).collect()
     }
 }

@@ -36,7 +36,14 @@ pub enum Cell<'a> {
     Text(&'a str),
 }
 
-/// In each cell's expression, the three names are the `Rows`, the row's id and the row.
+impl Table {
+    /// The name under which users know it.
+    pub fn shown_name(&self) -> &'static str {
+        self.name.trim_start_matches('_')
+    }
+}
+
+/// In each cell's expression, the three names are the `Rows`, the row's position and the row.
 macro_rules! tables {
     (|$all:ident, $id:ident, $row:ident| $($name:literal in $rows:expr => {
         $($column:literal $kind:ident $cell:expr,)*
@@ -65,7 +72,7 @@ macro_rules! field {
 
 pub static TABLES: &[Table] = tables! { |all, id, row|
     "thread_state" in all.states => {
-        "id" Integer id,
+        "id" Integer all.first_ids.state + id,
         "ts" Integer row.ts,
         "dur" Integer row.dur,
         "cpu" Integer field!(row.detail, Detail::Running { cpu, .. } => cpu),
@@ -84,7 +91,7 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "clipped" Integer row.clipped,
     }
     "sched" in all.runs() => {
-        "id" Integer id,
+        "id" Integer all.first_ids.run + id,
         "ts" Integer row.ts,
         "dur" Integer row.dur,
         "cpu" Integer row.cpu,
@@ -126,7 +133,7 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "cpu" Integer *row,
     }
     "counter" in all.samples => {
-        "id" Integer id,
+        "id" Integer all.first_ids.sample + id,
         "ts" Integer row.ts,
         "track_id" Integer row.track,
         "value" Real row.value,
@@ -189,6 +196,10 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "dur" Integer row.duration_ns,
         "cpu" Integer row.cpu,
         "lost" Integer row.lost,
+    }
+    "trace_bounds" in std::slice::from_ref(all) => {
+        "start_ts" Integer row.start,
+        "end_ts" Integer row.end,
     }
     "stats" in all.stats => {
         "name" Text &row.0,

@@ -30,7 +30,6 @@ CREATE VIEW args AS
     ELSE CAST(coalesce(int_value, real_value, string_value) AS TEXT)
   END AS display_value FROM _args;
 
-CREATE VIEW trace_bounds AS SELECT trace_start() AS start_ts, trace_end() AS end_ts;
 CREATE VIEW sched_slice AS SELECT id, ts, dur, cpu, utid, end_state, priority, ucpu FROM sched;
 CREATE VIEW slices AS SELECT * FROM slice;
 CREATE VIEW instant AS SELECT ts, track_id, name, arg_set_id FROM slice WHERE dur = 0;

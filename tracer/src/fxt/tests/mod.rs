@@ -1,6 +1,6 @@
 mod damage;
 mod fixture;
-mod foreign;
+pub(crate) mod foreign;
 mod properties;
 mod records;
 mod rules;
@@ -11,7 +11,7 @@ use super::*;
 use crate::timeline::*;
 
 /// As the recorder does, with derived records.
-fn encode(events: &[Event]) -> Vec<u8> {
+pub(crate) fn encode(events: &[Event]) -> Vec<u8> {
     let (mut tracker, mut encoder) = (Tracker::default(), Encoder::default());
     for event in events {
         tracker.apply(event, &mut encoder);

@@ -18,7 +18,7 @@ pub use argument::{Argument, Arguments, Value};
 pub use cursor::{Malformed, StrRef, Thread, ThreadRef};
 pub use provider::Provider;
 pub use record::*;
-pub use scan::{Scanned, scan};
+pub use scan::{Scanned, scan, scan_tapped};
 pub(super) use write::{RecordWriter, Writer};
 
 const WORD: usize = 8;

@@ -25,9 +25,18 @@ pub struct Scanned<'a> {
 /// where records can no longer be told apart. Returns that offset too.
 pub fn scan(
     source: impl Read,
+    each: impl FnMut(Scanned<'_>, &mut ReadOutcome) -> Result<()>,
+) -> Result<(ReadOutcome, u64)> {
+    scan_tapped(source, &mut |_| {}, each)
+}
+
+/// Like `scan`, and also shows `tap` the file's bytes after decompression.
+pub fn scan_tapped(
+    source: impl Read,
+    tap: &mut dyn FnMut(&[u8]),
     mut each: impl FnMut(Scanned<'_>, &mut ReadOutcome) -> Result<()>,
 ) -> Result<(ReadOutcome, u64)> {
-    let mut window = Window::new(Input::open(source)?);
+    let mut window = Window::new(Input::open(source)?, tap);
     let mut providers = Providers::new();
     let mut outcome = ReadOutcome::default();
     window.check_magic()?;
@@ -92,6 +101,7 @@ pub fn scan(
 /// The part of the file that is in memory.
 struct Window<'a> {
     input: Input<'a>,
+    tap: &'a mut dyn FnMut(&[u8]),
     buffer: Box<[u8]>,
     start: usize,
     end: usize,
@@ -101,9 +111,9 @@ struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    fn new(input: Input<'a>) -> Self {
+    fn new(input: Input<'a>, tap: &'a mut dyn FnMut(&[u8])) -> Self {
         let buffer = vec![0; limits::RECORD_BYTES].into();
-        Self { input, buffer, start: 0, end: 0, offset: 0, stop: None }
+        Self { input, tap, buffer, start: 0, end: 0, offset: 0, stop: None }
     }
 
     fn bytes(&self) -> &[u8] {
@@ -121,7 +131,10 @@ impl<'a> Window<'a> {
         (self.start, self.end) = (0, self.end - self.start);
         while self.end < len && self.stop.is_none() {
             match self.input.read(&mut self.buffer[self.end..])? {
-                Step::Bytes(read) => self.end += read,
+                Step::Bytes(read) => {
+                    (self.tap)(&self.buffer[self.end..][..read]);
+                    self.end += read;
+                }
                 Step::Stop(stop) => self.stop = Some(stop),
             }
         }

@@ -1,0 +1,110 @@
+//! `query`'s tables as Parquet files, in a folder that many traces share. `docs/fleet.md` describes
+//! it.
+
+mod constant;
+mod folder;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use self::folder::Folder;
+use self::table::TableWriter;
+use super::file::{cannot_write, printable};
+use crate::analysis::sql::{Survey, TABLES};
+use crate::invoker::Invoker;
+use crate::timeline::Timestamp;
+
+pub struct Exported {
+    pub trace_id: String,
+    pub bytes: u64,
+    /// What a reader of the tables should know, one sentence each.
+    pub caveats: Vec<String>,
+}
+
+/// What tells a trace's rows from those of other traces.
+struct Origin {
+    host: Option<String>,
+    trace_id: String,
+    start: Timestamp,
+    wall_offset_ns: Option<i64>,
+}
+
+/// Adds `trace` to the data set in `folder`, or replaces it there. The trace `-` is standard input.
+pub fn export(trace: &Path, folder: &Path) -> Result<Exported> {
+    ensure!(folder != Path::new("-"), "Parquet files go into a folder, not to stdout");
+    ensure!(!folder.as_os_str().is_empty(), "the output path is empty");
+    let invoker = Invoker::detect()?;
+    let name = if trace == Path::new("-") { "standard input".into() } else { printable(trace) };
+    let survey = || {
+        let mut file = open_for_two_readings(trace)?;
+        let survey = Survey::of(&file)?;
+        // A recorder may still be adding to it.
+        let len = file.stream_position()?;
+        file.rewind()?;
+        anyhow::Ok((survey, file.take(len)))
+    };
+    let (survey, source) = survey().with_context(|| format!("cannot read {name}"))?;
+    let written = invoker.act(|| write(survey, source, folder));
+    written.map_err(|error| cannot_write(folder, &invoker, &error))
+}
+
+fn open_for_two_readings(trace: &Path) -> Result<File> {
+    let mut file = match trace == Path::new("-") {
+        true => io::stdin().as_fd().try_clone_to_owned()?.into(),
+        false => File::open(trace)?,
+    };
+    if file.metadata()?.is_file() && file.stream_position()? == 0 {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile().context("cannot make a temporary copy")?;
+    io::copy(&mut file, &mut copy)?;
+    copy.rewind()?;
+    Ok(copy)
+}
+
+fn write(survey: Survey, source: impl Read, folder: &Path) -> Result<Exported> {
+    let (origin, caveats) = (Origin::of(&survey), survey.caveats().to_vec());
+    let folder = Folder::create(folder)?;
+    let start = |table| TableWriter::new(table, &origin, folder.draft(table)?);
+    let mut writers: Vec<_> = TABLES.iter().map(start).collect::<Result<_>>()?;
+    survey.stream(source, |table, rows| {
+        let mut own = writers.iter_mut().filter(|writer| writer.table.name == table.name);
+        own.try_for_each(|writer| writer.write(rows))
+    })?;
+    let drafts = writers.into_iter().map(|writer| Ok((writer.table, writer.finish()?)));
+    let bytes = folder.publish(&origin.trace_id, drafts)?;
+    Ok(Exported { trace_id: origin.trace_id, bytes, caveats })
+}
+
+impl Origin {
+    fn of(Survey { trace, digest, .. }: &Survey) -> Self {
+        let mut origin = Self {
+            host: trace.host.clone(),
+            trace_id: format!("{digest:016x}"),
+            start: trace.ts,
+            wall_offset_ns: trace.wall_offset_ns,
+        };
+        if let Some(micros) = origin.wall_time_of_start()
+            && let Ok(start) = jiff::Timestamp::from_microsecond(micros)
+        {
+            origin.trace_id = format!("{}-{digest:016x}", start.strftime("%Y%m%dT%H%M%SZ"));
+        }
+        origin
+    }
+
+    /// Microseconds since the Unix epoch: Spark reads no finer timestamp.
+    fn wall_time(&self, ts: i64) -> Option<i64> {
+        Some(ts.checked_add(self.wall_offset_ns?)?.div_euclid(1000))
+    }
+
+    fn wall_time_of_start(&self) -> Option<i64> {
+        self.wall_time(self.start.0.try_into().ok()?)
+    }
+}
