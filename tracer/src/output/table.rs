@@ -5,9 +5,9 @@ use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Row, pres
 use super::escape;
 
 pub struct Column<'a, T> {
-    title: &'static str,
-    cell: Box<dyn Fn(&T) -> String + 'a>,
-    is_text: bool,
+    pub(super) title: &'static str,
+    pub(super) cell: Box<dyn Fn(&T) -> String + 'a>,
+    pub(super) is_text: bool,
     is_optional: bool,
 }
 
@@ -25,6 +25,11 @@ impl<'a, T> Column<'a, T> {
     /// Left out if no row has more to say than zero or unknown.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
+    }
+
+    pub(super) fn is_shown(&self, rows: &[T]) -> bool {
+        let is_blank = |cell: String| matches!(cell.as_str(), "" | "0" | "0%" | "?");
+        !self.is_optional || !rows.iter().map(&self.cell).all(is_blank)
     }
 }
 
@@ -58,8 +63,7 @@ impl Page {
 
     pub fn table<T>(&mut self, rows: &[T], mut columns: Vec<Column<T>>) {
         const GUTTER: u16 = 2;
-        let is_blank = |cell: String| matches!(cell.as_str(), "" | "0" | "0%" | "?");
-        columns.retain(|it| !it.is_optional || !rows.iter().map(&it.cell).all(is_blank));
+        columns.retain(|column| column.is_shown(rows));
         let mut table = blank_table(self.width + GUTTER);
         // Without a delimiter, a cell is cut where the room ends, not after its last whole word.
         table.set_delimiter('\0').set_truncation_indicator("…");

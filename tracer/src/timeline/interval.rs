@@ -74,6 +74,26 @@ impl Observer for () {
     fn interval(&mut self, _interval: &Interval) {}
 }
 
+impl<A: Observer, B: Observer> Observer for (&mut A, &mut B) {
+    #[inline(always)]
+    fn interval(&mut self, interval: &Interval) {
+        self.0.interval(interval);
+        self.1.interval(interval);
+    }
+
+    #[inline(always)]
+    fn cpu_slice(&mut self, slice: &CpuSlice) {
+        self.0.cpu_slice(slice);
+        self.1.cpu_slice(slice);
+    }
+
+    #[inline(always)]
+    fn cpu_wait(&mut self, wait: &CpuWait) {
+        self.0.cpu_wait(wait);
+        self.1.cpu_wait(wait);
+    }
+}
+
 impl Interval {
     /// An empty interval of which only the state is known.
     #[inline]

@@ -11,7 +11,7 @@ use crate::analysis::latency::{Distribution, Wait};
 use crate::timeline::*;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Bucket {
+pub enum Bucket {
     Running,
     Runnable,
     Throttled,

@@ -164,7 +164,7 @@ impl Counters {
     }
 }
 
-fn describe(owner: Owner, catalog: &Catalog) -> Option<Name> {
+pub fn describe(owner: Owner, catalog: &Catalog) -> Option<Name> {
     let words = match owner {
         Owner::Thread(_) | Owner::Process(_) | Owner::System => return None,
         Owner::Cpu(cpu) => format!("CPU {cpu}"),

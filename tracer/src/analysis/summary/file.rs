@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::{Filter, Summary, SummaryBuilder};
 use crate::analysis::{Moment, Window};
 use crate::fxt;
-use crate::timeline::{Event, Tracker};
+use crate::timeline::{Catalog, Event, Observer, Tracker};
 
 /// The part of a trace that is wanted.
 #[derive(Default)]
@@ -20,7 +20,29 @@ pub struct Request {
     pub rows: Option<usize>,
 }
 
+/// Another analysis, which shares the summary's pass over a file.
+pub trait Companion: Observer {
+    /// Comes before any event.
+    fn start(&mut self, _window: Window, _filter: &Filter) {}
+
+    /// Comes after the intervals that the event ends.
+    fn event(&mut self, _event: &Event, _catalog: &Catalog) {}
+
+    /// Comes after the last interval.
+    fn end(&mut self, _catalog: &Catalog) {}
+}
+
+impl Companion for () {}
+
 pub fn of_file(path: &Path, request: &Request) -> Result<Summary> {
+    of_file_with(path, request, &mut ())
+}
+
+pub fn of_file_with(
+    path: &Path,
+    request: &Request,
+    companion: &mut impl Companion,
+) -> Result<Summary> {
     let zone = TimeZone::system();
     // A few more, since a table of waits ranks places, and not quite threads.
     let leaders = request.rows.filter(|&rows| rows < 1 << 20).map(|rows| rows + 64);
@@ -31,11 +53,14 @@ pub fn of_file(path: &Path, request: &Request) -> Result<Summary> {
         if let Event::Start(trace) = event {
             let resolved = window.insert(Window::resolve(request.from, request.to, trace, &zone));
             builder.window = resolved.as_ref().copied().unwrap_or_default();
+            companion.start(builder.window, &request.filter);
         }
-        tracker.apply(event, &mut builder);
+        tracker.apply(event, &mut (&mut builder, &mut *companion));
         builder.event(event);
+        companion.event(event, tracker.catalog());
     })?;
-    tracker.finish(&mut builder);
+    tracker.finish(&mut (&mut builder, &mut *companion));
+    companion.end(tracker.catalog());
     let window = window
         .with_context(|| format!("{} is cut short before its first event", path.display()))??;
     window.check_overlap(&tracker.catalog().trace, tracker.now(), &zone)?;

@@ -1,8 +1,7 @@
 //! The threads that a summary is about.
 
-use super::account::ThreadAccount;
 use super::members::pattern;
-use crate::timeline::{Name, Pid};
+use crate::timeline::{Name, Pid, ThreadInfo};
 
 /// The kernel keeps this much of a thread's name.
 const NAME_BYTES: usize = 15;
@@ -20,17 +19,17 @@ impl Filter {
         self.threads.is_empty() && self.pids.is_empty()
     }
 
-    pub(super) fn passes(&self, thread: &ThreadAccount) -> bool {
-        let name = &thread.info.name;
+    pub fn passes(&self, thread: &ThreadInfo, pid: Option<Pid>) -> bool {
+        let name = &thread.name;
         let is_meant = |wanted: &Name| {
             let tid: Option<u32> =
                 str::from_utf8(&wanted.0).ok().and_then(|text| text.trim().parse().ok());
             let begins_so = |start| name.0.starts_with(start);
-            tid.is_some_and(|tid| thread.info.tid.is_some_and(|own| own.0 == tid))
+            tid.is_some_and(|tid| thread.tid.is_some_and(|own| own.0 == tid))
                 || (name == wanted || wanted.0.get(..NAME_BYTES) == Some(&name.0))
                 || (wanted.0.strip_suffix(b"*").is_some_and(begins_so) || pattern(name) == *wanted)
         };
         (self.threads.is_empty() || self.threads.iter().any(is_meant))
-            && (self.pids.is_empty() || thread.pid.is_some_and(|pid| self.pids.contains(&pid)))
+            && (self.pids.is_empty() || pid.is_some_and(|pid| self.pids.contains(&pid)))
     }
 }

@@ -11,7 +11,7 @@ impl SummaryBuilder {
         self.checker.close(&mut account.ledger, &account.info);
         account.close_glimpse(self.now, self.window);
         account.totals.explain(account.spent);
-        account.in_window &= self.filter.passes(&account);
+        account.in_window &= self.filter.passes(&account.info, account.pid);
         if account.was_in_scope && account.in_window {
             self.total.add(&account.totals);
             self.cases.judge(&account, self.catalog.trace.sees);

@@ -117,7 +117,7 @@ impl Members {
 }
 
 /// The name with each run of digits as one `*`.
-pub(super) fn pattern(name: &Name) -> Name {
+pub fn pattern(name: &Name) -> Name {
     let runs = name.0.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
     Name(runs.map(|run| if run[0].is_ascii_digit() { b'*' } else { run[0] }).collect())
 }

@@ -19,14 +19,16 @@ pub(crate) mod tests;
 
 use std::collections::BTreeMap;
 
+pub use self::account::Bucket;
 use self::account::*;
 use self::counters::Counters;
-pub use self::counters::{CounterSummary, Reading};
-pub use self::file::{Request, of_file};
+pub use self::counters::{CounterSummary, Reading, describe as owner_name};
+pub use self::file::{Companion, Request, of_file, of_file_with};
 pub use self::filter::Filter;
 pub use self::findings::{CgroupQuota, Finding, FindingKind, Victims};
 use self::holders::Sampled;
 use self::intervals::cpu_account;
+pub use self::members::pattern as pool_name;
 pub use self::model::*;
 pub use self::naming::policy as policy_name;
 use self::self_check::Checker;

@@ -74,7 +74,7 @@ impl Report<'_> {
 }
 
 /// No finding is good news only as far as the trace could see.
-pub(super) fn none_found(summary: &Summary) -> &'static str {
+pub fn none_found(summary: &Summary) -> &'static str {
     let total = &summary.total.activity;
     if total.observed_ns == total.unknown_ns {
         "none, for the trace shows no thread's state"
@@ -86,7 +86,7 @@ pub(super) fn none_found(summary: &Summary) -> &'static str {
 }
 
 /// The cost and the cause, in one sentence.
-pub(super) fn headline(finding: &Finding, summary: &Summary) -> String {
+pub fn headline(finding: &Finding, summary: &Summary) -> String {
     let cost =
         format!("{}{}", if finding.sampled { "about " } else { "" }, duration(finding.cost_ns));
     let cost = format!(
@@ -150,7 +150,7 @@ fn holders(finding: &Finding, is_partial: bool) -> String {
 }
 
 /// The headline, and the evidence.
-fn sentences(finding: &Finding, summary: &Summary) -> String {
+pub fn sentences(finding: &Finding, summary: &Summary) -> String {
     let mut text = headline(finding, summary) + ".";
     let Some(Victims { worst_hit, thread_count, .. }) = &finding.victims else { return text };
     let beside_idle = finding.beside_idle_ns.filter(|time| time.0 >= finding.cost_ns.0 / 4);
@@ -196,7 +196,7 @@ fn quota(quota: &CgroupQuota) -> String {
 }
 
 /// It zooms in on a spike, and otherwise keeps the summary's window.
-pub(super) fn command(finding: &Finding, summary: &Summary, path: Option<&Path>) -> String {
+pub fn command(finding: &Finding, summary: &Summary, path: Option<&Path>) -> String {
     let mut command = format!("schedtrace why {}", path.map_or("FILE".into(), argument));
     let worst_hit = finding.victims.as_ref().map(|victims| &victims.worst_hit);
     if let Some(thread) = worst_hit {

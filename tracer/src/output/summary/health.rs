@@ -1,8 +1,53 @@
 //! The sentences that say what a trace holds, and how far to trust it.
 
+use jiff::tz::TimeZone;
+
 use super::columns::thread_label;
 use crate::analysis::summary::{Disagreement, SelfCheck, Summary, Verdict};
+use crate::analysis::wall_time;
 use crate::output::units::*;
+
+/// A label, and what is said under it.
+pub type Fact = (&'static str, String);
+
+/// Which trace, and which part of it.
+pub fn subject(summary: &Summary) -> Vec<Fact> {
+    let mut what = match summary.source {
+        "foreign" => format!("{} of scheduling events", duration(summary.trace_duration_ns)),
+        _ => format!("{} of {}", duration(summary.trace_duration_ns), summary.scope),
+    };
+    what.extend(summary.host.iter().map(|host| format!(" on {host}")));
+    what.extend(summary.kernel.iter().map(|kernel| format!(", Linux {kernel}")));
+    let start = wall_time(summary.trace_start_ns, summary.wall_offset_ns, &TimeZone::system());
+    what.extend(start.map(|start| format!(", from {start}")));
+    let mut facts = vec![("Trace", what)];
+    if summary.duration_ns < summary.trace_duration_ns {
+        let from = summary.start_ns - summary.trace_start_ns;
+        let (to, length) = (offset(from + summary.duration_ns), duration(summary.duration_ns));
+        facts.push(("Window", format!("{length}, from {} to {to}", offset(from))));
+    }
+    if summary.filtered {
+        let threads = counted(summary.threads.len() as u64 + summary.omitted.threads, "thread");
+        facts.push(("Filter", format!("{threads}; figures of CPUs and cgroups are for all")));
+    }
+    facts
+}
+
+pub fn overview(summary: &Summary) -> Vec<Fact> {
+    let mut facts = vec![("Activity", activity(summary)), ("Events", events(summary))];
+    facts.push(match source(summary) {
+        Some(source) => ("Source", source.into()),
+        None => ("Self-check", self_check(&summary.self_check, 3)),
+    });
+    facts.extend(audited_times(&summary.self_check).map(|times| ("", times)));
+    let stats = summary.stats.iter().filter(|&(_, &value)| value > 0);
+    let stats: Vec<_> = stats.map(|(name, &value)| format!("{name}={value}")).collect();
+    if !stats.is_empty() {
+        facts.push(("Stats", stats.join(", ")));
+    }
+    facts.extend(summary.notices.iter().map(|notice| ("Note", notice.clone())));
+    facts
+}
 
 pub fn activity(summary: &Summary) -> String {
     let total = &summary.total.activity;

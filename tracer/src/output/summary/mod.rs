@@ -1,14 +1,14 @@
 //! A summary as text: the report, and the screen that closes a recording.
 
 mod closing;
-mod columns;
-mod findings;
-mod health;
+pub(super) mod columns;
+pub(super) mod findings;
+pub(super) mod health;
 mod machine;
-mod stacks;
+pub(super) mod stacks;
 #[cfg(test)]
 mod tests;
-mod threads;
+pub(super) mod threads;
 
 use std::cmp::Reverse;
 
@@ -17,12 +17,11 @@ pub use closing::closing_screen;
 pub(super) use columns::{cgroup, thread_label};
 pub use findings::ReportJson;
 pub(super) use findings::{holder_label, threads_label};
-use jiff::tz::TimeZone;
 
+use self::health::Fact;
 use super::table::Page;
 use super::units::*;
 use crate::analysis::summary::Summary;
-use crate::analysis::wall_time;
 use crate::timeline::Nanos;
 
 const LABEL_NOTE: &str = "Note        ";
@@ -30,10 +29,10 @@ const LABEL_NOTE: &str = "Note        ";
 /// Each table has at most `top` rows. `None` shows every row, even those with nothing to say.
 pub fn report(summary: &Summary, top: Option<usize>) -> String {
     let mut report = Report { summary, top, page: Page::new(100), has_hidden_rows: false };
-    report.heading();
+    report.facts(health::subject(summary));
     report.findings();
     report.page.lines.push(String::new());
-    report.overview();
+    report.facts(health::overview(summary));
     report.threads();
     report.cpu_waits();
     report.histogram();
@@ -59,46 +58,8 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
-    fn heading(&mut self) {
-        let (summary, page) = (self.summary, &mut self.page);
-        let mut what = match summary.source {
-            "foreign" => format!("{} of scheduling events", duration(summary.trace_duration_ns)),
-            _ => format!("{} of {}", duration(summary.trace_duration_ns), summary.scope),
-        };
-        what.extend(summary.host.iter().map(|host| format!(" on {host}")));
-        what.extend(summary.kernel.iter().map(|kernel| format!(", Linux {kernel}")));
-        let start = wall_time(summary.trace_start_ns, summary.wall_offset_ns, &TimeZone::system());
-        what.extend(start.map(|start| format!(", from {start}")));
-        page.paragraph("Trace       ", &what);
-        if summary.duration_ns < summary.trace_duration_ns {
-            let from = summary.start_ns - summary.trace_start_ns;
-            let (to, length) = (offset(from + summary.duration_ns), duration(summary.duration_ns));
-            page.paragraph("Window      ", &format!("{length}, from {} to {to}", offset(from)));
-        }
-        if summary.filtered {
-            let threads = counted(summary.threads.len() as u64 + summary.omitted.threads, "thread");
-            page.paragraph(
-                "Filter      ",
-                &format!("{threads}; figures of CPUs and cgroups are for all"),
-            );
-        }
-    }
-
-    fn overview(&mut self) {
-        let (summary, page) = (self.summary, &mut self.page);
-        page.paragraph("Activity    ", &health::activity(summary));
-        page.paragraph("Events      ", &health::events(summary));
-        match health::source(summary) {
-            Some(source) => page.paragraph("Source      ", source),
-            None => page.paragraph("Self-check  ", &health::self_check(&summary.self_check, 3)),
-        }
-        health::audited_times(&summary.self_check).inspect(|it| page.paragraph("            ", it));
-        let stats = summary.stats.iter().filter(|&(_, &value)| value > 0);
-        let stats: Vec<_> = stats.map(|(name, &value)| format!("{name}={value}")).collect();
-        if !stats.is_empty() {
-            page.paragraph("Stats       ", &stats.join(", "));
-        }
-        summary.notices.iter().for_each(|notice| page.paragraph(LABEL_NOTE, notice));
+    fn facts(&mut self, facts: Vec<Fact>) {
+        facts.iter().for_each(|(label, text)| self.page.paragraph(&format!("{label:12}"), text));
     }
 
     /// Starts a section with the weightiest of `items`, and returns those. With none, there is no

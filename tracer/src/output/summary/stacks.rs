@@ -62,7 +62,7 @@ fn frames(stack: &StackSummary, room: usize) -> String {
     frames.join(" < ")
 }
 
-fn frame(frame: &Frame) -> String {
+pub fn frame(frame: &Frame) -> String {
     frame.function.as_ref().map(escape::text).unwrap_or_else(|| {
         let offset = frame.offset.map(|offset| format!("+{offset:#x}")).unwrap_or_default();
         or_unknown(frame.module.as_ref(), escape::text) + &offset

@@ -152,7 +152,7 @@ fn wakers(thread: &ThreadSummary) -> String {
     }
 }
 
-fn waker(waker: &NamedWaker) -> String {
+pub fn waker(waker: &NamedWaker) -> String {
     match waker {
         NamedWaker::Thread { tid, name, .. } => {
             or_unknown(name.as_ref(), |it| thread_label(it, *tid))
