@@ -2,6 +2,7 @@
 
 mod diff;
 mod doctor;
+mod export;
 mod manuals;
 mod query;
 mod record;
@@ -46,6 +47,8 @@ enum Command {
     Diff(diff::Args),
     /// Say why a thread was slow, and who is to blame
     Why(why::Args),
+    /// Convert a trace for another tool
+    Export(export::Args),
     /// List the sources and features that work here, and how to fix the rest
     Doctor,
     /// Print a script that completes commands and options in a shell
@@ -75,6 +78,7 @@ pub fn run() -> ExitCode {
         Command::Man(args) => manuals::man(args),
         Command::Doctor => doctor::run(),
         Command::Query(args) => query::run(args),
+        Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Why(args) => why::run(args),
     };

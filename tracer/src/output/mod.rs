@@ -2,9 +2,11 @@
 
 mod diff;
 pub mod escape;
+pub mod export;
 pub mod file;
 pub mod json;
 pub mod parquet;
+pub mod perfetto;
 pub mod rows;
 pub mod sink;
 mod summary;

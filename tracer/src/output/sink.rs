@@ -16,7 +16,7 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use nix::sys::signal::{SigSet, Signal};
 
 pub use compression::Compression;
-use compression::Encoder;
+pub(super) use compression::Encoder;
 use device::Device;
 
 /// The size at which a chunk is worth sending.

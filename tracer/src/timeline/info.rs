@@ -188,6 +188,13 @@ pub struct Usage {
     pub spent: Spent,
 }
 
+impl Usage {
+    /// The share of its time that `part` is, from 0 to 100.
+    pub fn percent(&self, part: Nanos) -> i32 {
+        (100.0 * part.0 as f64 / (self.end - self.start).0.max(1) as f64).round().min(100.0) as i32
+    }
+}
+
 /// The kernel counts a wait as it ends, so a usage can hold a little of the one before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Spent {

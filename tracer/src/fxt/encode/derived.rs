@@ -61,17 +61,16 @@ impl Encoder {
     }
 
     /// With no switches to draw, two tracks give the shares of running and of waiting for a CPU.
-    pub(super) fn show_usage(&mut self, &Usage { thread, start, end, spent, .. }: &Usage) {
+    pub(super) fn show_usage(&mut self, usage: &Usage) {
+        let Usage { thread, start, spent, .. } = *usage;
         let Some(thread) = self.threads.get(thread).filter(|_| self.only_samples) else { return };
         let ids = thread.ids;
         for (name, part) in
             [(Key::SampledRunning, spent.running), (Key::SampledCpuWait, spent.waiting)]
         {
-            let percent =
-                (100.0 * part.0 as f64 / (end - start).0.max(1) as f64).round().min(100.0);
             self.out
                 .counter(start.0, ids, Key::Derived.into(), name.into())
-                .signed(Key::Percent, percent as i32)
+                .signed(Key::Percent, usage.percent(part))
                 .word(ids.thread.0);
         }
     }

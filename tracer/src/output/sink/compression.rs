@@ -44,14 +44,14 @@ impl Compression {
     }
 }
 
-pub(super) enum Encoder {
+pub(crate) enum Encoder {
     None,
     Gzip(Box<GzEncoder<Vec<u8>>>),
     Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
 impl Encoder {
-    pub(super) fn new(compression: Compression) -> io::Result<Self> {
+    pub(crate) fn new(compression: Compression) -> io::Result<Self> {
         Ok(match compression {
             Compression::None => Self::None,
             Compression::Gzip => {
@@ -69,7 +69,7 @@ impl Encoder {
     }
 
     /// The bytes that stand for `chunk` in the file.
-    pub(super) fn encode<'a>(&'a mut self, chunk: &'a [u8]) -> io::Result<&'a [u8]> {
+    pub(crate) fn encode<'a>(&'a mut self, chunk: &'a [u8]) -> io::Result<&'a [u8]> {
         Ok(match self {
             Self::None => chunk,
             Self::Gzip(encoder) => {
@@ -86,7 +86,7 @@ impl Encoder {
     }
 
     /// The bytes that end the file.
-    pub(super) fn finish(self) -> io::Result<Vec<u8>> {
+    pub(crate) fn finish(self) -> io::Result<Vec<u8>> {
         match self {
             Self::None => Ok(Vec::new()),
             Self::Gzip(mut encoder) => {

@@ -1,0 +1,41 @@
+//! `schedtrace export`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::output::{export, perfetto};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
+    file: PathBuf,
+
+    /// The format to write
+    #[arg(long, value_enum, ignore_case = true, value_name = "FORMAT")]
+    to: Format,
+
+    /// Where to write it, or - for stdout. A name that ends in .gz or .zst is compressed
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    /// Replace OUT if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Perfetto's protobuf, with all the detail that its UI can show
+    Perfetto,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let Args { file, output, force, .. } = &args;
+    let notices = match args.to {
+        Format::Perfetto => export::write(file, output, *force, |out| perfetto::export(file, out))?,
+    };
+    notices.iter().for_each(super::notify);
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,76 @@
+//! The file as a sequence of packets. Perfetto sorts them by time, so any may be dated back.
+
+use std::io::{self, Write};
+
+use super::proto::*;
+use crate::output::sink::CHUNK_SIZE;
+use crate::timeline::{Timestamp, TraceInfo};
+
+pub struct Packets<'a> {
+    out: &'a mut dyn Write,
+    chunk: Vec<u8>,
+    /// After the first error nothing more is written.
+    outcome: io::Result<()>,
+}
+
+impl<'a> Packets<'a> {
+    pub fn new(out: &'a mut dyn Write) -> Self {
+        Self { out, chunk: Vec::new(), outcome: Ok(()) }
+    }
+
+    /// Makes `CLOCK_MONOTONIC` the trace's clock, so that times are those of `query`.
+    pub fn start(&mut self, trace: &TraceInfo) {
+        let offsets = [
+            (CLOCK_MONOTONIC, Some(0)),
+            // Ftrace events cannot name the monotonic clock, so they borrow this one's name.
+            (CLOCK_MONOTONIC_RAW, Some(0)),
+            (CLOCK_BOOTTIME, trace.boot_offset_ns),
+            (CLOCK_REALTIME, trace.wall_offset_ns),
+        ];
+        let clocks = offsets.into_iter().filter_map(|(clock_id, offset)| {
+            Some(Clock { clock_id, timestamp: trace.ts.0.checked_add_signed(offset?)? })
+        });
+        let snapshot =
+            ClockSnapshot { clocks: clocks.collect(), primary_trace_clock: CLOCK_MONOTONIC };
+        self.untimed(Data::ClockSnapshot(snapshot));
+        let defaults = TracePacketDefaults { timestamp_clock_id: CLOCK_MONOTONIC };
+        self.write(None, Some(SEQ_INCREMENTAL_STATE_CLEARED), Data::Defaults(defaults));
+    }
+
+    pub fn at(&mut self, ts: Timestamp, data: Data) {
+        self.write(Some(ts.0), None, data);
+    }
+
+    pub fn untimed(&mut self, data: Data) {
+        self.write(None, None, data);
+    }
+
+    pub fn describe(&mut self, ts: Timestamp, track: TrackDescriptor) {
+        self.at(ts, Data::TrackDescriptor(Box::new(track)));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.outcome.is_err()
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush();
+        self.outcome
+    }
+
+    fn write(&mut self, timestamp: Option<u64>, sequence_flags: Option<u32>, data: Data) {
+        let data = Some(data);
+        let packet = TracePacket { timestamp, trusted_packet_sequence_id: 1, sequence_flags, data };
+        prost::encoding::message::encode(PACKET_FIELD, &packet, &mut self.chunk);
+        if self.chunk.len() >= CHUNK_SIZE {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if self.outcome.is_ok() {
+            self.outcome = self.out.write_all(&self.chunk);
+        }
+        self.chunk.clear();
+    }
+}
