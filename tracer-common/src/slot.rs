@@ -113,6 +113,17 @@ impl WakeContext {
     pub const OWN_SOFTIRQ: u8 = 16;
 }
 
+/// A slot taken apart. `cpu` and `flag` are parts of `detail`.
+struct Fields {
+    kind: u8,
+    task: TaskKey,
+    second: u64,
+    detail: u64,
+    extra: u64,
+    cpu: u16,
+    flag: bool,
+}
+
 impl Slot {
     #[inline(always)]
     pub fn new(time: u64, event: SlotEvent) -> Self {
@@ -153,40 +164,61 @@ impl Slot {
         self.0[0] & !LAP_BIT
     }
 
+    /// The recorder asks for the two frequent kinds by name, which spares it building an enum.
     #[inline(always)]
-    pub fn event(&self) -> SlotEvent {
-        let [first, second] = [self.0[1] & KEY_MASK, self.0[2] & KEY_MASK];
+    pub fn as_switch(&self) -> Option<RawSwitch> {
+        let Fields { kind, task, second, detail, extra, flag, .. } = self.fields();
+        (kind == SlotKind::Switch as u8).then(|| RawSwitch {
+            prev: task,
+            next: TaskKey(second),
+            prev_state: OffCpu::from_code((detail & 0xf) as u8).unwrap_or(OffCpu::Dead),
+            being_woken: flag,
+            syscall: RawSyscall(extra as u16),
+            next_priority: ((detail >> 4) & 0xff) as i16 - 1,
+        })
+    }
+
+    #[inline(always)]
+    pub fn as_waking(&self) -> Option<RawWaking> {
+        let Fields { kind, task, second, detail, extra, cpu, flag } = self.fields();
+        let context = WakeContext {
+            flags: (detail >> 13) as u8,
+            softirq_vector: (extra & 0xf) as u8,
+            irq_line: (extra >> 4) as u32,
+        };
+        let waking = RawWaking { task, current: TaskKey(second), cpu, on_cpu: flag, context };
+        (kind == SlotKind::Waking as u8).then_some(waking)
+    }
+
+    #[inline(always)]
+    fn fields(&self) -> Fields {
         let [tagged, extra] =
             [(self.0[1] & !LAP_BIT) >> TaskKey::BITS, (self.0[2] & !LAP_BIT) >> TaskKey::BITS];
         let detail = tagged >> 3;
-        let (task, cpu, flag) = (TaskKey(first), (detail & CPU_MASK) as u16, detail & FLAG != 0);
-        match (tagged & 7) as u8 {
-            kind if kind == SlotKind::Switch as u8 => SlotEvent::Switch(RawSwitch {
-                prev: task,
-                next: TaskKey(second),
-                prev_state: OffCpu::from_code((detail & 0xf) as u8).unwrap_or(OffCpu::Dead),
-                being_woken: flag,
-                syscall: RawSyscall(extra as u16),
-                next_priority: ((detail >> 4) & 0xff) as i16 - 1,
-            }),
-            kind if kind == SlotKind::Waking as u8 => SlotEvent::Waking(RawWaking {
-                task,
-                current: TaskKey(second),
-                cpu,
-                on_cpu: flag,
-                context: WakeContext {
-                    flags: (detail >> 13) as u8,
-                    softirq_vector: (extra & 0xf) as u8,
-                    irq_line: (extra >> 4) as u32,
-                },
-            }),
+        Fields {
+            kind: (tagged & 7) as u8,
+            task: TaskKey(self.0[1] & KEY_MASK),
+            second: self.0[2] & KEY_MASK,
+            detail,
+            extra,
+            cpu: (detail & CPU_MASK) as u16,
+            flag: detail & FLAG != 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn event(&self) -> SlotEvent {
+        let Fields { kind, task, second, detail, extra, cpu, flag } = self.fields();
+        match kind {
+            _ if let Some(switch) = self.as_switch() => SlotEvent::Switch(switch),
+            _ if let Some(waking) = self.as_waking() => SlotEvent::Waking(waking),
             kind if kind == SlotKind::Enqueue as u8 => SlotEvent::Enqueue { task, cpu },
             kind if kind == SlotKind::Migrate as u8 => SlotEvent::Migrate { task, to: cpu },
             kind if kind == SlotKind::TaskThrottled as u8 => {
                 SlotEvent::TaskThrottled { task, group: second, cause: detail | (extra << 16) }
             }
             kind if kind == SlotKind::GroupThrottle as u8 => {
-                SlotEvent::GroupThrottle { group: first, above: second, cpu, starts: flag }
+                SlotEvent::GroupThrottle { group: task.0, above: second, cpu, starts: flag }
             }
             _ => SlotEvent::Overflow,
         }

@@ -17,6 +17,8 @@ pub mod invoker;
 
 pub mod output;
 
+pub mod prefetch;
+
 pub mod recording;
 
 pub mod timeline;

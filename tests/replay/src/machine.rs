@@ -8,6 +8,7 @@ use bytemuck::Zeroable;
 use fastrand::Rng;
 use schedtrace::capture::merge::{Merge, Ring};
 use schedtrace::capture::normaliser::Note;
+use schedtrace::prefetch::prefetch;
 use schedtrace::timeline::{Nanos, Timestamp};
 use schedtrace_common::*;
 
@@ -29,6 +30,10 @@ impl Ring for Slots {
 
     fn advance(&mut self) {
         self.0.pop_front();
+        // As the real ring does.
+        if let Some(Slot([time, ..])) = self.0.get(3) {
+            prefetch(time);
+        }
     }
 
     fn free_read_slots(&mut self) {}

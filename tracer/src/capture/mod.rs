@@ -19,7 +19,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use rustix::time::ClockId;
 
-use crate::timeline::{Cpu, Event, Source, Switch, Timestamp, TraceInfo, Visibility, Wake};
+use crate::timeline::{Cpu, Event, Source, Switch, Timestamp, TraceInfo, Utid, Visibility, Wake};
 use crate::{clock, counters};
 use scope::Scope;
 
@@ -77,6 +77,8 @@ pub trait EventSink {
     fn wake(&mut self, wake: Wake) {
         self.emit(Event::Wake(wake));
     }
+    /// Events of this thread are about to come, so its data is worth fetching into the cache.
+    fn expect(&self, _thread: Utid) {}
     /// While this is false, a source leaves its records in the kernel, where they cost counted loss
     /// and no memory.
     fn has_room(&mut self) -> bool;

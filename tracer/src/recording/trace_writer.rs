@@ -224,6 +224,13 @@ impl EventSink for TraceWriter {
         }
     }
 
+    #[inline(always)]
+    fn expect(&self, thread: Utid) {
+        self.tracker.expect(thread);
+        self.outputs.summary.expect(thread);
+        self.outputs.encoder.expect(thread);
+    }
+
     fn has_room(&mut self) -> bool {
         if self.is_backed_up {
             self.make_room();

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::DenseId;
+use crate::prefetch::prefetch;
 
 const MIN_SLOTS: usize = 16;
 
@@ -44,6 +45,12 @@ impl<K: DenseId, V> IdMap<K, V> {
             Some((found, value)) if found.index() == key.index() => Some(value),
             _ => look_up(&mut self.displaced, key.index()),
         }
+    }
+
+    /// The key is about to be looked up.
+    #[inline(always)]
+    pub fn expect(&self, key: K) {
+        self.slots.get(self.home(key)).map(prefetch);
     }
 
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {

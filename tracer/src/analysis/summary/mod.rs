@@ -121,6 +121,12 @@ impl SummaryBuilder {
         }
     }
 
+    /// Events of this thread are about to come.
+    #[inline(always)]
+    pub fn expect(&self, thread: Utid) {
+        self.living.expect(thread);
+    }
+
     fn count_waker(&mut self, wake: &Wake) {
         if let Some(account) = self.living.get_mut(wake.thread)
             && self.window.contains(wake.ts)

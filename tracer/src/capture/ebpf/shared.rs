@@ -13,6 +13,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use schedtrace_common::{CpuState, LAP_BIT, Slot, lap_mark};
 
 use crate::capture::merge::Ring;
+use crate::prefetch::prefetch;
 
 /// A mapped BPF array. The kernel writes to it at any time, so every access is atomic.
 pub struct Mapping {
@@ -66,6 +67,8 @@ macro_rules! member {
 }
 
 impl CpuRing {
+    const LOOK_AHEAD: u64 = 3;
+
     pub fn all(states: Mapping, slots: Mapping, capacity: u32) -> Vec<Self> {
         let (states, slots) = (Arc::new(states), Arc::new(slots));
         let ring = |cpu| Self {
@@ -76,6 +79,12 @@ impl CpuRing {
             position: 0,
         };
         (0..states.bytes / size_of::<CpuState>()).map(ring).collect()
+    }
+
+    #[inline]
+    fn slot_at(&self, position: u64) -> Option<&[AtomicU64; 3]> {
+        let index = self.cpu * self.capacity as usize + (position & (self.capacity - 1)) as usize;
+        self.slots.words().get(index * 3..)?.first_chunk()
     }
 
     pub fn lost(&self) -> u64 {
@@ -110,9 +119,7 @@ fn take_time(word: &AtomicU64) -> Option<u64> {
 impl Ring for CpuRing {
     #[inline]
     fn peek(&self) -> Option<Slot> {
-        let index =
-            self.cpu * self.capacity as usize + (self.position & (self.capacity - 1)) as usize;
-        let [time, first, second] = self.slots.words().get(index * 3..)?.first_chunk()?;
+        let [time, first, second] = self.slot_at(self.position)?;
         let words = [time.load(Relaxed), first.load(Relaxed), second.load(Relaxed)];
         let mark = lap_mark(self.position, self.capacity);
         (((words[0] ^ mark) | (words[1] ^ mark) | (words[2] ^ mark)) & LAP_BIT == 0)
@@ -122,6 +129,10 @@ impl Ring for CpuRing {
     #[inline]
     fn advance(&mut self) {
         self.position += 1;
+        // The hardware follows only a few streams by itself.
+        if let Some([time, ..]) = self.slot_at(self.position + Self::LOOK_AHEAD) {
+            prefetch(time);
+        }
     }
 
     fn free_read_slots(&mut self) {

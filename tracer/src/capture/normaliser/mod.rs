@@ -19,17 +19,20 @@ mod throttling;
 mod wakeups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use schedtrace_common::{ProcessKey, SlotEvent, StackRecord, TaskKey, TaskRecord};
+use schedtrace_common::{ProcessKey, Slot, SlotEvent, StackRecord, TaskKey, TaskRecord};
 
 pub use gaps::{LossCounts, Surveyed};
 use task::Process;
 use task_table::TaskTable;
 
-use super::merge::Consumer;
+use super::merge::{Consumer, Released};
 use super::names::{Request, StackRequest};
 use super::{EventSink, Options};
 use crate::counters::Changes;
 use crate::timeline::*;
+
+/// With no more tasks than this, looking ahead costs more than it saves.
+const TASKS_IN_CACHE: usize = 4096;
 
 /// What reaches the normaliser from anywhere but a CPU's ring.
 pub enum Note {
@@ -121,6 +124,8 @@ pub struct Normaliser<S> {
     /// The living threads and processes that the sampler has been given.
     sampled: FxHashSet<Owner>,
     anomalies: Anomalies,
+    /// The tasks that the present batch wakes.
+    expected: Vec<TaskKey>,
 }
 
 impl<S: EventSink> Normaliser<S> {
@@ -147,6 +152,7 @@ impl<S: EventSink> Normaliser<S> {
             ran: Vec::new(),
             sampled: FxHashSet::default(),
             anomalies: Anomalies::default(),
+            expected: Vec::new(),
             host,
             options,
         }
@@ -174,18 +180,29 @@ impl<S: EventSink> Normaliser<S> {
     fn all_cpus(&self) -> impl Iterator<Item = Cpu> + use<S> {
         (0..self.cpus.len() as u16).map(Cpu)
     }
-}
 
-impl<S: EventSink> Consumer<Note> for Normaliser<S> {
     #[inline(always)]
-    fn slot(&mut self, ts: Timestamp, cpu: Cpu, event: SlotEvent) {
-        match event {
+    fn slot(&mut self, &Released { ts, cpu, ref slot }: &Released) {
+        if self.cpus[cpu.index()].blind {
+            if slot.event() == SlotEvent::Overflow {
+                self.lose(ts, Some(cpu));
+            }
+        } else if let Some(switch) = slot.as_switch() {
+            if !(self.host.info.scoped && self.pass_among_outsiders(cpu, &switch)) {
+                self.switch(ts, cpu, switch);
+            }
+        } else if let Some(waking) = slot.as_waking() {
+            self.waking(ts, cpu, waking);
+        } else {
+            self.rare_slot(ts, cpu, slot);
+        }
+    }
+
+    #[inline(never)]
+    fn rare_slot(&mut self, ts: Timestamp, cpu: Cpu, slot: &Slot) {
+        match slot.event() {
+            SlotEvent::Switch(_) | SlotEvent::Waking(_) => unreachable!("they are not rare"),
             SlotEvent::Overflow => self.lose(ts, Some(cpu)),
-            _ if self.cpus[cpu.index()].blind => {}
-            SlotEvent::Switch(switch)
-                if self.host.info.scoped && self.pass_among_outsiders(cpu, &switch) => {}
-            SlotEvent::Switch(switch) => self.switch(ts, cpu, switch),
-            SlotEvent::Waking(waking) => self.waking(ts, cpu, waking),
             SlotEvent::Enqueue { task, cpu } => self.enqueue(ts, task, Cpu(cpu)),
             SlotEvent::Migrate { task, to } => self.migrate(ts, task, Cpu(to)),
             SlotEvent::TaskThrottled { task, group, cause } => {
@@ -194,6 +211,29 @@ impl<S: EventSink> Consumer<Note> for Normaliser<S> {
             SlotEvent::GroupThrottle { group, above, cpu, starts } => {
                 self.group_throttle(ts, group, above, Cpu(cpu), starts);
             }
+        }
+    }
+
+    /// A task that has slept is out of the cache. This overlaps the misses of all that a batch wakes.
+    fn look_ahead(&mut self, slots: &[Released]) {
+        let woken = slots.iter().filter_map(|released| Some(released.slot.as_waking()?.task));
+        self.expected.clear();
+        self.expected.extend(woken);
+        self.expected.iter().for_each(|key| self.tasks.expect(*key));
+        for thread in self.expected.iter().filter_map(|key| self.tasks.get(key)?.utid) {
+            self.sink.expect(thread);
+        }
+    }
+}
+
+impl<S: EventSink> Consumer<Note> for Normaliser<S> {
+    #[inline(never)]
+    fn slots(&mut self, slots: &[Released]) {
+        if self.tasks.len() > TASKS_IN_CACHE {
+            self.look_ahead(slots);
+        }
+        for released in slots {
+            self.slot(released);
         }
     }
 

@@ -4,19 +4,19 @@ use rustc_hash::FxHashMap;
 use schedtrace_common::{BUCKETS, TaskKey};
 
 use super::task::Task;
+use crate::prefetch::prefetch;
 
 pub struct TaskTable {
     entries: Vec<(TaskKey, Task)>,
     positions: FxHashMap<TaskKey, u32>,
     /// By bucket: where a task of that bucket last was. It may be out of date.
     hints: Box<[u32; BUCKETS as usize]>,
-    latest: usize,
 }
 
 impl Default for TaskTable {
     fn default() -> Self {
         let hints = Box::new([0; BUCKETS as usize]);
-        Self { entries: Vec::new(), positions: FxHashMap::default(), hints, latest: 0 }
+        Self { entries: Vec::new(), positions: FxHashMap::default(), hints }
     }
 }
 
@@ -52,19 +52,13 @@ impl TaskTable {
         })
     }
 
-    /// For the task that holds a CPU, which is mostly the one that was last switched to.
+    /// The task is about to be looked up.
     #[inline(always)]
-    pub fn current_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
-        if self.entries.get(self.latest).is_some_and(|entry| entry.0 == *key) {
-            return Some(&mut self.entries[self.latest].1);
+    pub fn expect(&mut self, key: TaskKey) {
+        if let Some(&position) = self.positions.get(&key) {
+            self.hints[key.bucket() as usize] = position;
+            prefetch(&self.entries[position as usize]);
         }
-        self.get_mut(key)
-    }
-
-    #[inline(always)]
-    pub fn next_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
-        self.latest = self.find(*key)?;
-        Some(&mut self.entries[self.latest].1)
     }
 
     pub fn insert(&mut self, key: TaskKey, task: Task) {

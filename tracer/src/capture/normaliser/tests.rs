@@ -106,7 +106,8 @@ impl Kernel {
     }
 
     fn slot(&mut self, cpu: u16, event: SlotEvent) -> &mut Self {
-        self.normaliser.slot(Timestamp(self.now), Cpu(cpu), event);
+        let (ts, slot) = (Timestamp(self.now), Slot::new(self.now, event));
+        self.normaliser.slots(&[Released { ts, cpu: Cpu(cpu), slot }]);
         self
     }
 

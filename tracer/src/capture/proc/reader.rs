@@ -4,7 +4,7 @@ use super::files::Sighting;
 use super::sweeper::Outcome;
 use super::{Note, Roster};
 use crate::capture::EventSink;
-use crate::capture::merge::Consumer;
+use crate::capture::merge::{Consumer, Released};
 use crate::capture::perf::Switches;
 use crate::timeline::*;
 
@@ -16,7 +16,7 @@ pub struct Reader<S> {
 }
 
 impl<S: EventSink> Consumer<Note> for Reader<S> {
-    fn slot(&mut self, _: Timestamp, _: Cpu, _: schedtrace_common::SlotEvent) {}
+    fn slots(&mut self, _: &[Released]) {}
 
     fn note(&mut self, ts: Timestamp, note: Note, _late: bool) {
         let Self { roster, switches, outcome } = self;

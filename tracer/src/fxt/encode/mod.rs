@@ -59,6 +59,12 @@ impl Encoder {
         }
     }
 
+    /// Events of this thread are about to come.
+    #[inline(always)]
+    pub fn expect(&self, thread: Utid) {
+        self.threads.expect(thread);
+    }
+
     #[inline]
     pub fn pending_len(&self) -> usize {
         self.out.bytes.len()

@@ -48,6 +48,12 @@ impl Tracker {
         }
     }
 
+    /// Events of this thread are about to come.
+    #[inline(always)]
+    pub fn expect(&self, thread: Utid) {
+        self.threads.expect(thread);
+    }
+
     /// Closes everything at the latest timestamp. `Event::End` does so by itself.
     pub fn finish(&mut self, observer: &mut impl Observer) {
         for (_, track) in std::mem::take(&mut self.threads).iter_mut() {

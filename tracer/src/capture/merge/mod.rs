@@ -1,19 +1,20 @@
 //! Puts the records of many rings into one order of time.
 //!
-//! Slots are read in place, so the merge holds no memory of its own for them. Only records up to a
-//! watermark are released, and a quiet ring holds nothing up.
+//! Slots stay in their rings until their turn. Only records up to a watermark are released, and a
+//! quiet ring holds nothing up.
 
-use std::cmp::Reverse;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, VecDeque};
+mod tournament;
 
-use schedtrace_common::{Slot, SlotEvent};
+use std::collections::VecDeque;
 
+use schedtrace_common::Slot;
+
+use self::tournament::Tournament;
 use crate::clock::KernelClock;
 use crate::timeline::{Cpu, Nanos, Timestamp};
 
-/// How many records pass between two looks at whether the consumer wants more.
-const BATCH: u32 = 1024;
+/// Slots are handed on this many at a time, so that the consumer can look ahead.
+const BATCH: usize = 64;
 
 /// One CPU's slots, in order of time.
 pub trait Ring {
@@ -35,8 +36,15 @@ impl Ring for NoRing {
     fn free_read_slots(&mut self) {}
 }
 
+#[derive(Clone, Copy)]
+pub struct Released {
+    pub ts: Timestamp,
+    pub cpu: Cpu,
+    pub slot: Slot,
+}
+
 pub trait Consumer<Note> {
-    fn slot(&mut self, ts: Timestamp, cpu: Cpu, event: SlotEvent);
+    fn slots(&mut self, slots: &[Released]);
     /// `late` tells that `ts` is not when it happened.
     fn note(&mut self, ts: Timestamp, note: Note, late: bool);
     fn wants_more(&mut self) -> bool;
@@ -46,7 +54,8 @@ pub trait Consumer<Note> {
 pub struct Merge<Note> {
     clock: KernelClock,
     notes: VecDeque<(Timestamp, Note)>,
-    heads: BinaryHeap<Reverse<(Timestamp, u16)>>,
+    heads: Tournament,
+    batch: [Released; BATCH],
     released: Timestamp,
     reached: Timestamp,
     late: u64,
@@ -57,7 +66,8 @@ impl<Note> Merge<Note> {
         Self {
             clock,
             notes: VecDeque::new(),
-            heads: BinaryHeap::new(),
+            heads: Tournament::default(),
+            batch: [Released { ts: Timestamp(0), cpu: Cpu(0), slot: Slot([0; 3]) }; BATCH],
             released: Timestamp(0),
             reached: Timestamp(0),
             late: 0,
@@ -95,12 +105,8 @@ impl<Note> Merge<Note> {
         consumer: &mut impl Consumer<Note>,
     ) -> bool {
         self.notes.make_contiguous().sort_by_key(|(ts, _)| *ts);
-        self.heads.clear();
-        for (cpu, ring) in rings.iter().enumerate() {
-            self.heads.extend(
-                ring.peek().map(|slot| Reverse((self.clock.convert(slot.time()), cpu as u16))),
-            );
-        }
+        let heads = rings.iter().map(|ring| Some(self.clock.convert(ring.peek()?.time())));
+        self.heads.restart(watermark, heads);
         let finished = loop {
             if !consumer.wants_more() {
                 break false;
@@ -122,28 +128,10 @@ impl<Note> Merge<Note> {
         consumer: &mut impl Consumer<Note>,
     ) -> bool {
         let next_note = self.notes.front().map_or(Timestamp::MAX, |(ts, _)| *ts);
-        let end = next_note.min(watermark + Nanos(1));
-        let mut budget = BATCH;
-        while let Some(&Reverse((ts, cpu))) = self.heads.peek()
-            && ts < end
-        {
-            // This ring goes on without a look at the heap until another one's turn comes.
-            let rivals = self.heads.as_slice().iter().skip(1).take(2);
-            let turn_end = rivals.fold(end, |end, Reverse((ts, _))| end.min(*ts + Nanos(1)));
-            let next = self.release_turn(
-                &mut rings[usize::from(cpu)],
-                Cpu(cpu),
-                turn_end,
-                &mut budget,
-                consumer,
-            );
-            match (self.heads.peek_mut(), next) {
-                (Some(mut head), Some(next)) => head.0.0 = next,
-                (head, _) => _ = head.map(PeekMut::pop),
-            }
-            if budget == 0 {
-                return true;
-            }
+        let length = self.fill_batch(rings, next_note.min(watermark + Nanos(1)));
+        consumer.slots(&self.batch[..length]);
+        if length == BATCH {
+            return true;
         }
         let Some((ts, note)) = self.notes.pop_front_if(|(ts, _)| *ts <= watermark) else {
             return false;
@@ -153,26 +141,29 @@ impl<Note> Merge<Note> {
         true
     }
 
-    /// Returns the time of the ring's next slot, if it has one.
-    #[inline(always)]
-    fn release_turn(
-        &mut self,
-        ring: &mut impl Ring,
-        cpu: Cpu,
-        end: Timestamp,
-        budget: &mut u32,
-        consumer: &mut impl Consumer<Note>,
-    ) -> Option<Timestamp> {
-        loop {
-            let slot = ring.peek()?;
-            let ts = self.clock.convert(slot.time());
-            if ts >= end || *budget == 0 {
-                return Some(ts);
+    #[inline(never)]
+    fn fill_batch(&mut self, rings: &mut [impl Ring], end: Timestamp) -> usize {
+        let (clock, mut length) = (self.clock, 0);
+        let mut winner = self.heads.winner();
+        while let Some(cpu) = winner {
+            let ring = &mut rings[cpu.index()];
+            let mut next = ring.peek();
+            // On a small machine one ring often goes on for long, and its slots need not wait for
+            // the tournament's result.
+            while winner == Some(cpu) {
+                let Some(slot) = next else { return length };
+                let ts = clock.convert(slot.time());
+                if ts >= end || length == BATCH {
+                    return length;
+                }
+                self.batch[length] = Released { ts: self.clamp(ts), cpu, slot };
+                length += 1;
+                ring.advance();
+                next = ring.peek();
+                winner = self.heads.replace(cpu, next.map(|slot| clock.convert(slot.time())));
             }
-            *budget -= 1;
-            ring.advance();
-            consumer.slot(self.clamp(ts), cpu, slot.event());
         }
+        length
     }
 
     #[inline]
@@ -188,6 +179,9 @@ impl<Note> Merge<Note> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use schedtrace_common::SlotEvent;
+
     use super::*;
 
     impl Ring for VecDeque<u64> {
@@ -203,8 +197,8 @@ mod tests {
     }
 
     impl Consumer<&str> for Vec<String> {
-        fn slot(&mut self, ts: Timestamp, cpu: Cpu, _: SlotEvent) {
-            self.push(format!("{}@{cpu}", ts.0));
+        fn slots(&mut self, slots: &[Released]) {
+            self.extend(slots.iter().map(|slot| format!("{}@{}", slot.ts.0, slot.cpu)));
         }
 
         fn note(&mut self, ts: Timestamp, note: &str, late: bool) {
@@ -240,5 +234,30 @@ mod tests {
         merge.release(&mut rings, Timestamp(30), &mut seen);
         assert_eq!(seen, ["10@0", "10@0", "12@0", "12@1", "12n!", "21@1"]);
         assert_eq!(merge.late(), 3);
+    }
+
+    proptest! {
+        #![proptest_config(crate::timeline::testing::config(32))]
+
+        /// For any number of rings, and after years of uptime, the order is that of a sort.
+        #[test]
+        fn it_agrees_with_a_sort(
+            mut times in prop::collection::vec(prop::collection::vec(0..1000u64, 0..40), 0..20),
+            uptime in prop::sample::select(vec![0, 1 << 58]),
+        ) {
+            times.iter_mut().flatten().for_each(|time| *time += uptime);
+            times.iter_mut().for_each(|ring| ring.sort());
+            let mut rings: Vec<VecDeque<u64>> = times.iter().cloned().map(Into::into).collect();
+            let by_ring = times.iter().enumerate();
+            let mut all: Vec<_> =
+                by_ring.flat_map(|(cpu, ring)| ring.iter().map(move |time| (*time, cpu))).collect();
+            all.sort();
+            let (mut merge, mut seen) = (Merge::<&str>::new(KernelClock::default()), Vec::new());
+            for watermark in [500, 1000] {
+                merge.release(&mut rings, Timestamp(uptime + watermark), &mut seen);
+            }
+            let all: Vec<_> = all.iter().map(|(time, cpu)| format!("{time}@{cpu}")).collect();
+            prop_assert_eq!(seen, all);
+        }
     }
 }
