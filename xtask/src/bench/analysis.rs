@@ -12,6 +12,8 @@ use super::whole_run::{MIB, alternate, milliseconds};
 use super::{Bench, WORKLOAD_CPU};
 
 const MILLIONS: [u32; 2] = [1, 10];
+pub const GROUP_BY: &str =
+    "SELECT utid, state, count(*), sum(dur) FROM thread_state GROUP BY utid, state";
 
 /// Records a workload whose every round is two switches, and keeps the file as `kept`.
 fn prepare(bench: &Bench, by: &Recorder, workload: &str, millions: u32, kept: &str) -> Result<()> {
@@ -21,7 +23,7 @@ fn prepare(bench: &Bench, by: &Recorder, workload: &str, millions: u32, kept: &s
     Ok(std::fs::rename(lab.path(by.file()), lab.path(kept))?)
 }
 
-fn peak_mib(runs: &[Finished]) -> Samples {
+pub fn peak_mib(runs: &[Finished]) -> Samples {
     runs.iter().map(|run| run.peak_rss_bytes as f64 / MIB).collect()
 }
 
@@ -71,8 +73,6 @@ pub fn report(bench: &Bench) -> Result<()> {
 
 /// The workload makes no wakeups, which the trace processor loads in quadratic time.
 pub fn query(bench: &Bench) -> Result<()> {
-    const SQL: &str =
-        "SELECT utid, state, count(*), sum(dur) FROM thread_state GROUP BY utid, state";
     crate::setup::trace_processor()?;
     let lab = &bench.lab;
     for millions in MILLIONS {
@@ -81,11 +81,11 @@ pub fn query(bench: &Bench) -> Result<()> {
         let perfetto = || {
             let started = Instant::now();
             let mut perfetto = Perfetto::load(&lab.path("ours.fxt"))?;
-            ensure!(!perfetto.rows::<serde_json::Value>(SQL)?.is_empty(), "it finds no rows");
+            ensure!(!perfetto.rows::<serde_json::Value>(GROUP_BY)?.is_empty(), "it finds no rows");
             Ok(started.elapsed().as_secs_f64() * 1e3)
         };
         for _ in 0..bench.runs {
-            ours.push(run(lab.schedtrace("query ours.fxt").arg(SQL))?.success()?);
+            ours.push(run(lab.schedtrace("query ours.fxt").arg(GROUP_BY))?.success()?);
             theirs.push(perfetto());
         }
         let switches =

@@ -5,6 +5,9 @@ mod idle_threads;
 mod per_switch;
 mod perfetto;
 mod recorder;
+mod redis;
+mod replay;
+mod scale;
 mod table;
 mod whole_run;
 
@@ -50,6 +53,10 @@ enum Section {
     IdleThreads,
     Report,
     Query,
+    Redis,
+    Replay,
+    RealTraces,
+    LargeTraces,
 }
 
 struct Bench {
@@ -96,6 +103,10 @@ pub fn run(options: &Options) -> Result<()> {
             Section::IdleThreads => idle_threads::measure(&bench),
             Section::Report => analysis::report(&bench),
             Section::Query => analysis::query(&bench),
+            Section::Redis => redis::measure(&bench),
+            Section::Replay => replay::measure(&bench),
+            Section::RealTraces => scale::real(&bench),
+            Section::LargeTraces => scale::made_up(&bench),
         }?;
     }
     println!("\n- {}", bench.notes.take().join("\n- "));

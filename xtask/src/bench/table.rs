@@ -71,6 +71,11 @@ pub fn print_limit(measure: &str, ours: f64, limit: f64) {
     );
 }
 
+/// A row whose figure should be at least `floor`.
+pub fn print_floor(measure: &str, ours: &Samples, floor: f64) {
+    println!("| {measure} | {ours} | | | | ≥ {floor} | {} |", verdict(ours.median() >= floor));
+}
+
 fn at_most(ratio: f64) -> String {
     format!("≤ {}×", (ratio * 1000.0).round() / 1000.0)
 }
