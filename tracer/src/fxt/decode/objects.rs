@@ -1,26 +1,50 @@
 //! Threads and processes: numbers them in order of declaration, and forgets them at their exit.
 
+use std::cell::Cell;
+
 use foldhash::HashMap;
 
 use super::*;
 use crate::fxt::limits;
 use crate::fxt::wire::{KernelObject, ObjectType, StrRef};
 
+const RECENT: usize = 1024;
+
+type Slot<Id> = Cell<Option<(Koid, Id)>>;
+
 pub struct Living<Id> {
     ids: HashMap<Koid, Id>,
+    /// In front of `ids`, by the low bits of the koid. It saves most of a switch's three lookups.
+    recent: Box<[Slot<Id>; RECENT]>,
     declared: usize,
 }
 
 impl<Id> Default for Living<Id> {
     fn default() -> Self {
-        Self { ids: HashMap::default(), declared: 0 }
+        let recent = Box::new(std::array::from_fn(|_| Cell::new(None)));
+        Self { ids: HashMap::default(), recent, declared: 0 }
     }
 }
 
 impl<Id: DenseId> Living<Id> {
     #[inline(always)]
     pub fn get(&self, koid: Koid) -> Result<Id, Damage> {
-        self.ids.get(&koid).copied().ok_or(Damage::Undeclared)
+        match self.slot(koid).get() {
+            Some((known, id)) if known == koid => Ok(id),
+            _ => self.look_up(koid),
+        }
+    }
+
+    #[inline(always)]
+    fn slot(&self, koid: Koid) -> &Slot<Id> {
+        &self.recent[koid.0 as usize % RECENT]
+    }
+
+    #[inline(never)]
+    fn look_up(&self, koid: Koid) -> Result<Id, Damage> {
+        let id = *self.ids.get(&koid).ok_or(Damage::Undeclared)?;
+        self.slot(koid).set(Some((koid, id)));
+        Ok(id)
     }
 
     pub fn named_by(&self, fields: &mut Fields<'_>, key: Key) -> Result<Id, Damage> {
@@ -28,7 +52,9 @@ impl<Id: DenseId> Living<Id> {
     }
 
     pub fn exit(&mut self, koid: Option<Koid>) -> Result<Id, Damage> {
-        koid.and_then(|koid| self.ids.remove(&koid)).ok_or(Damage::Undeclared)
+        let koid = koid.ok_or(Damage::Undeclared)?;
+        self.slot(koid).set(None);
+        self.ids.remove(&koid).ok_or(Damage::Undeclared)
     }
 
     fn declare(&mut self, koid: Koid) -> Result<Id, Skip> {
