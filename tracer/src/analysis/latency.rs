@@ -60,15 +60,19 @@ impl Default for Values {
 
 impl Distribution {
     #[inline]
-    pub fn add(&mut self, wait: Wait, with_percentiles: bool) {
-        self.add_worst(1, wait);
-        if with_percentiles {
-            self.values.add(wait.length.0);
-        }
+    pub fn add(&mut self, wait: Wait) {
+        self.add_unranked(wait.length, || wait);
+        self.values.add(wait.length.0);
+    }
+
+    /// Adds a wait to the count and the worst, but not to the percentiles.
+    #[inline(always)]
+    pub fn add_unranked(&mut self, length: Nanos, wait: impl FnOnce() -> Wait) {
+        self.add_worst(1, length, wait);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.add_worst(other.count, other.worst);
+        self.add_worst(other.count, other.worst.length, || other.worst);
         match &other.values {
             Values::Exact(values) => values.iter().for_each(|&value| self.values.add(value)),
             Values::Binned(histogram) => _ = self.values.binned().map(|own| own.add(&**histogram)),
@@ -135,10 +139,10 @@ impl Distribution {
         }
     }
 
-    #[inline]
-    fn add_worst(&mut self, count: u64, wait: Wait) {
-        if wait.length > self.worst.length || self.count == 0 {
-            self.worst = wait;
+    #[inline(always)]
+    fn add_worst(&mut self, count: u64, length: Nanos, wait: impl FnOnce() -> Wait) {
+        if length > self.worst.length || self.count == 0 {
+            self.worst = wait();
         }
         self.count += count;
     }
@@ -185,7 +189,7 @@ mod tests {
     fn of(micros: impl Iterator<Item = u64>) -> Distribution {
         let mut distribution = Distribution::default();
         for length in micros.map(|micros| Nanos(micros * 1000)) {
-            distribution.add(Wait { length, ..Wait::default() }, true);
+            distribution.add(Wait { length, ..Wait::default() });
         }
         distribution
     }

@@ -55,12 +55,12 @@ impl Observer for Outputs {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
         self.encoder.interval(interval);
-        self.summary.add_interval::<true>(interval);
+        self.summary.interval(interval);
     }
 
     #[inline(always)]
     fn cpu_wait(&mut self, wait: &CpuWait) {
-        self.summary.add_wait::<true>(wait);
+        self.summary.cpu_wait(wait);
     }
 }
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::holders::{History, Waited};
 use super::members::Who;
 use super::self_check::Ledger;
+use super::sums::Sums;
 use super::{Activity, Group, Tally};
 use crate::analysis::Window;
 use crate::analysis::latency::{Distribution, Wait};
@@ -41,6 +42,11 @@ impl Bucket {
             Unknown => Self::Unknown,
         }
     }
+
+    #[inline]
+    pub fn is_off_queue(self) -> bool {
+        !matches!(self, Self::Running | Self::Runnable | Self::Throttled)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +60,15 @@ pub(super) struct Totals {
 }
 
 impl Totals {
+    /// For the end of a run, if that was seen.
+    #[inline(always)]
+    pub fn count_switch(&mut self, left_as: Option<State>) {
+        if let Some(state) = left_as {
+            self.switches += 1;
+            self.preemptions += u64::from(state.waits_for_cpu());
+        }
+    }
+
     pub fn time(&self, buckets: &[Bucket]) -> Nanos {
         buckets.iter().map(|&bucket| self.times[bucket as usize]).sum()
     }
@@ -126,6 +141,8 @@ impl GroupAccount {
 #[derive(Debug)]
 pub(super) struct ThreadAccount {
     pub totals: Totals,
+    /// An interval that ends before this lies within the window, and holds no audit.
+    pub plain_until: Timestamp,
     /// The unthrottled part of the present wait for a CPU that lies in the window.
     pub waited: Nanos,
     /// The cgroup, end and length of the latest throttled stretch.
@@ -145,14 +162,14 @@ pub(super) struct ThreadAccount {
     /// Some of its life lies in the window.
     pub in_window: bool,
     /// Both stay empty in a brief summary.
-    pub wakers: FxHashMap<Waker, u64>,
-    pub blocked: FxHashMap<Blockage, Tally>,
+    pub wakers: Sums<Waker, u64>,
+    pub blocked: Sums<Blockage, Tally>,
 }
 
 impl ThreadAccount {
     /// Adds its wakeups to the count of each thread that made them.
     pub fn count_wakeups(&self, made: &mut FxHashMap<Utid, u64>, is_wanted: impl Fn(Utid) -> bool) {
-        for (waker, count) in &self.wakers {
+        for (waker, count) in self.wakers.iter() {
             if let Waker::Thread(thread) = *waker
                 && is_wanted(thread)
             {
@@ -169,6 +186,7 @@ impl ThreadAccount {
     pub fn new(info: Box<ThreadInfo>, who: Who) -> Self {
         Self {
             totals: Totals::default(),
+            plain_until: Timestamp(0),
             waited: Nanos::ZERO,
             last_throttled: None,
             spent: Spent::default(),
@@ -182,8 +200,8 @@ impl ThreadAccount {
             pid: None,
             was_in_scope: false,
             in_window: false,
-            wakers: FxHashMap::default(),
-            blocked: FxHashMap::default(),
+            wakers: Sums::default(),
+            blocked: Sums::default(),
         }
     }
 
@@ -193,7 +211,7 @@ impl ThreadAccount {
             && let Some(length) = window.overlap(ts, now).filter(|_| state.is_blocked())
         {
             let blockage = Blockage { state, syscall, stacks: [function, None, None, None] };
-            self.blocked.entry(blockage).or_default().merge(Tally::of(length));
+            self.blocked.at(blockage).merge(Tally::of(length));
         }
     }
 }

@@ -2,14 +2,12 @@
 
 use super::*;
 
+/// The recorder runs this for each switch, so all that a brief summary needs is inline, and
+/// nothing else is.
 impl Observer for SummaryBuilder {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
-        if self.brief {
-            self.add_interval::<true>(interval)
-        } else {
-            self.add_interval::<false>(interval)
-        }
+        self.add_interval(interval, false);
     }
 
     #[inline]
@@ -22,97 +20,135 @@ impl Observer for SummaryBuilder {
 
     #[inline(always)]
     fn cpu_wait(&mut self, episode: &CpuWait) {
-        if self.brief { self.add_wait::<true>(episode) } else { self.add_wait::<false>(episode) }
-    }
-}
-
-/// A brief summary is made as the trace is recorded. It has copies of its own of these, without the
-/// window and the CPUs' figures.
-impl SummaryBuilder {
-    #[inline(always)]
-    pub(crate) fn add_interval<const BRIEF: bool>(&mut self, interval: &Interval) {
-        let window = if BRIEF { Window::default() } else { self.window };
-        let Some(account) = self.living.get_mut(interval.thread) else { return };
-        let bucket = Bucket::of(interval);
-        account.ledger.add(interval, bucket);
-        if let (Bucket::Running, Some(left_as)) = (bucket, interval.end_state)
-            && window.contains(interval.end)
-        {
-            account.totals.switches += 1;
-            account.totals.preemptions += u64::from(left_as.waits_for_cpu());
-            account.in_window = true;
-        }
-        let Some(length) = window.overlap(interval.start, interval.end) else { return };
-        account.in_window = true;
-        account.totals.times[bucket as usize] += length;
-        match (bucket, interval.cpu) {
-            (Bucket::Running, _) if BRIEF => {}
-            (Bucket::Running, Some(cpu)) => {
-                let cpu = cpu_account(&mut self.cpus, cpu);
-                *if account.was_in_scope { &mut cpu.running } else { &mut cpu.outsiders } += length;
-            }
-            (Bucket::Runnable, Some(cpu)) => {
-                account.waited += length;
-                if !BRIEF {
-                    cpu_account(&mut self.cpus, cpu).runnable += length;
-                }
-                if let Some(weight) = account.holders.weigh(length) {
-                    let (thread, start) = (interval.thread, interval.start.max(window.from));
-                    let wait =
-                        Sampled { thread, start, length, weight, has_spare: self.idle_cpus > 0 };
-                    account.holders.look_up(
-                        wait,
-                        &cpu_account(&mut self.cpus, cpu).history,
-                        &self.members,
-                    );
-                }
-            }
-            (Bucket::Throttled, _) => {
-                add_throttling(&mut self.throttling, account, interval, length)
-            }
-            _ if interval.state.is_blocked() => {
-                self.unwoken += u64::from(interval.end_state == Some(State::Running));
-                if interval.state.is_uninterruptible() && length > account.worst_stuck.length {
-                    let start = interval.start.max(window.from);
-                    account.worst_stuck = Wait { start, length, clipped: interval.clipped };
-                }
-                if !BRIEF {
-                    add_blockage(account, interval, length);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn add_wait<const BRIEF: bool>(&mut self, episode: &CpuWait) {
-        let window = if BRIEF { Window::default() } else { self.window };
         let Some(account) = self.living.get_mut(episode.thread) else { return };
-        let length = std::mem::take(&mut account.waited);
+        let (length, window) = (std::mem::take(&mut account.waited), self.window);
         // An empty wait counts only if it was seen whole, and no quota had a part in it.
         if length == Nanos::ZERO
             && (episode.clipped || episode.end > episode.start || !window.contains(episode.end))
         {
             return;
         }
-        let Window { from, to } = window;
-        let clipped = episode.clipped || episode.start < from || episode.end > to;
-        let wait = Wait { start: episode.start.max(from), length, clipped };
-        account.totals.waits.add(wait, !BRIEF);
-        if let Some(cpu) = episode.cpu.filter(|_| !BRIEF) {
-            cpu_account(&mut self.cpus, cpu).waits.add(wait, !BRIEF);
+        let wait = || {
+            let clipped = episode.clipped || episode.start < window.from || episode.end > window.to;
+            Wait { start: episode.start.max(window.from), length, clipped }
+        };
+        if self.brief {
+            account.totals.waits.add_unranked(length, wait);
+        } else {
+            rank_wait(account, &mut self.cpus, episode.cpu, wait());
         }
     }
 }
 
+impl SummaryBuilder {
+    #[inline(always)]
+    fn add_interval(&mut self, interval: &Interval, is_cut_to_window: bool) {
+        let Some(account) = self.living.get_mut(interval.thread) else { return };
+        if interval.end >= account.plain_until && !is_cut_to_window {
+            return self.add_at_edge(interval);
+        }
+        let (bucket, length) = (Bucket::of(interval), interval.duration());
+        account.totals.times[bucket as usize] += length;
+        match (bucket, interval.cpu) {
+            (Bucket::Running, _) => account.totals.count_switch(interval.end_state),
+            (Bucket::Runnable, Some(cpu)) => {
+                account.waited += length;
+                if let Some(weight) = account.holders.weigh(length) {
+                    let Interval { thread, start, .. } = *interval;
+                    let wait =
+                        Sampled { thread, start, length, weight, has_spare: self.idle_cpus > 0 };
+                    let history = &cpu_account(&mut self.cpus, cpu).history;
+                    account.holders.look_up(wait, history, &self.members);
+                }
+            }
+            (Bucket::Throttled, _) => add_throttling(&mut self.throttling, account, interval),
+            (Bucket::Uninterruptible | Bucket::Io, _) if length > account.worst_stuck.length => {
+                let Interval { start, clipped, .. } = *interval;
+                account.worst_stuck = Wait { start, length, clipped };
+            }
+            _ => {}
+        }
+        if bucket.is_off_queue() && interval.end_state == Some(State::Running) {
+            self.unwoken += u64::from(interval.state.is_blocked());
+        }
+        if !self.brief {
+            add_details(account, &mut self.cpus, interval, bucket);
+        }
+    }
+
+    /// For an interval that may hold an audit, or lie partly or wholly outside the window.
+    #[cold]
+    #[inline(never)]
+    fn add_at_edge(&mut self, interval: &Interval) {
+        let Some(account) = self.living.get_mut(interval.thread) else { return };
+        let (window, bucket) = (self.window, Bucket::of(interval));
+        let (inside, has_ended) =
+            (window.overlap(interval.start, interval.end), window.contains(interval.end));
+        let switch = interval.end_state.filter(|_| bucket == Bucket::Running);
+        account.ledger.settle(interval, bucket, &account.totals);
+        let outside = interval.duration() - inside.unwrap_or_default();
+        account.ledger.add_outside(bucket, outside, switch.is_some() && !has_ended);
+        account.in_window |= inside.is_some() || (switch.is_some() && has_ended);
+        if account.in_window {
+            account.plain_until = account.ledger.next_audit().min(window.to);
+        }
+        match inside {
+            Some(length) => {
+                let start = interval.start.max(window.from);
+                let end_state = interval.end_state.filter(|_| has_ended);
+                self.add_interval(
+                    &Interval { start, end: start + length, end_state, ..*interval },
+                    true,
+                );
+            }
+            None => account.totals.count_switch(switch.filter(|_| has_ended)),
+        }
+    }
+}
+
+#[inline(never)]
+fn add_details(
+    account: &mut ThreadAccount,
+    cpus: &mut Vec<CpuAccount>,
+    interval: &Interval,
+    bucket: Bucket,
+) {
+    let (Interval { state, syscall, stacks, .. }, length) = (*interval, interval.duration());
+    match (bucket, interval.cpu) {
+        (Bucket::Running, Some(cpu)) => {
+            let cpu = cpu_account(cpus, cpu);
+            *if account.was_in_scope { &mut cpu.running } else { &mut cpu.outsiders } += length;
+        }
+        (Bucket::Runnable, Some(cpu)) => cpu_account(cpus, cpu).runnable += length,
+        _ if state.is_blocked() => {
+            account.blocked.at(Blockage { state, syscall, stacks }).merge(Tally::of(length));
+        }
+        _ => {}
+    }
+}
+
+#[inline(never)]
+fn rank_wait(
+    account: &mut ThreadAccount,
+    cpus: &mut Vec<CpuAccount>,
+    cpu: Option<Cpu>,
+    wait: Wait,
+) {
+    account.totals.waits.add(wait);
+    if let Some(cpu) = cpu {
+        cpu_account(cpus, cpu).waits.add(wait);
+    }
+}
+
 /// A migration splits a throttled stretch, which counts as one all the same.
+#[inline(never)]
 fn add_throttling(
     throttling: &mut BTreeMap<CgroupId, Tally>,
     account: &mut ThreadAccount,
     interval: &Interval,
-    length: Nanos,
 ) {
     let Some(cgroup) = interval.throttled_by else { return };
+    let length = interval.duration();
     let goes_on = |&(by, until, _): &_| (by, until) == (cgroup, interval.start);
     let so_far = account.last_throttled.filter(goes_on).map(|(.., so_far)| so_far);
     let stretch = so_far.unwrap_or_default() + length;
@@ -123,15 +159,6 @@ fn add_throttling(
         total_ns: length,
         worst_ns: stretch,
     });
-}
-
-fn add_blockage(account: &mut ThreadAccount, interval: &Interval, length: Nanos) {
-    let Interval { state, syscall, stacks, .. } = *interval;
-    account
-        .blocked
-        .entry(Blockage { state, syscall, stacks })
-        .or_default()
-        .merge(Tally::of(length));
 }
 
 #[inline(always)]

@@ -17,7 +17,7 @@ const RANKINGS: [fn(&ThreadAccount) -> Nanos; 8] = [
     |it| it.totals.time(&Bucket::ACTIVE[1..]),
     |it| it.totals.time(&[Bucket::Uninterruptible, Bucket::Io]),
     |it| it.totals.waits.worst().unwrap_or_default().length,
-    |it| it.blocked.values().map(|tally| tally.total_ns).max().unwrap_or_default(),
+    |it| it.blocked.iter().map(|(_, tally)| tally.total_ns).max().unwrap_or_default(),
     |it| it.blocked_with_stacks(),
     |it| if it.was_in_scope { Nanos::ZERO } else { it.totals.time(&[Bucket::Running]) },
 ];

@@ -14,6 +14,7 @@ mod model;
 mod naming;
 mod pools;
 mod self_check;
+mod sums;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -84,8 +85,8 @@ pub struct SummaryBuilder {
 
 impl SummaryBuilder {
     /// For the recorder: cheap, and with memory that follows the living threads. It leaves out
-    /// percentiles, processes, pools, wakers, what threads blocked in, their counters, all but the busiest
-    /// threads, and all but the first gaps.
+    /// percentiles, processes, pools, the CPUs' figures, wakers, what threads blocked in, their
+    /// counters, all but the busiest threads, and all but the first gaps.
     pub fn brief() -> Self {
         Self { brief: true, leaders: Some(16), ..Self::default() }
     }
@@ -107,9 +108,10 @@ impl SummaryBuilder {
     pub fn switch(&mut self, switch: &Switch) {
         let Switch { ts, cpu, edge, .. } = *switch;
         self.now = self.now.max(ts);
-        let counts = !edge && self.window.contains(ts);
         let cpu = cpu_account(&mut self.cpus, cpu);
-        cpu.switches += u64::from(counts);
+        if !self.brief {
+            cpu.switches += u64::from(!edge && self.window.contains(ts));
+        }
         cpu.history.switch(switch, &mut self.idle_cpus);
     }
 
@@ -127,11 +129,12 @@ impl SummaryBuilder {
         self.living.expect(thread);
     }
 
+    #[inline(never)]
     fn count_waker(&mut self, wake: &Wake) {
         if let Some(account) = self.living.get_mut(wake.thread)
             && self.window.contains(wake.ts)
         {
-            *account.wakers.entry(wake.waker).or_default() += 1;
+            *account.wakers.at(wake.waker) += 1;
         }
     }
 
@@ -187,7 +190,7 @@ impl SummaryBuilder {
             }
             Event::Audit(ref audit) => {
                 if let Some(account) = self.living.get_mut(audit.thread) {
-                    self.checker.audit(&mut account.ledger, audit, !self.open_gaps.is_empty());
+                    self.checker.audit(account, audit, !self.open_gaps.is_empty());
                 }
             }
             Event::End(ref end) => self.end = Some(end.clone()),

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-
 use super::account::Blockage;
 use super::members::Members;
 use super::model::*;
+use super::sums::Sums;
 use crate::timeline::*;
 
 const STACKS_PER_THREAD: usize = 10;
@@ -18,8 +17,8 @@ pub(super) struct Names<'a> {
 }
 
 impl Names<'_> {
-    pub fn woken_by(&self, wakers: &FxHashMap<Waker, u64>) -> Vec<WokenBy> {
-        let name = |(&waker, &count)| WokenBy { waker: self.waker(waker), count };
+    pub fn woken_by(&self, wakers: &Sums<Waker, u64>) -> Vec<WokenBy> {
+        let name = |&(waker, count)| WokenBy { waker: self.waker(waker), count };
         let mut named: Vec<_> = wakers.iter().map(name).collect();
         named.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.waker.cmp(&b.waker)));
         named
@@ -41,7 +40,7 @@ impl Names<'_> {
         }
     }
 
-    pub fn blocked_in(&self, blocked: &FxHashMap<Blockage, Tally>) -> Vec<BlockedIn> {
+    pub fn blocked_in(&self, blocked: &Sums<Blockage, Tally>) -> Vec<BlockedIn> {
         let Catalog { trace, syscalls, stacks, .. } = self.catalog;
         let groups = regroup(blocked, |blockage| {
             let Blockage { state, syscall, .. } = *blockage;
@@ -62,7 +61,7 @@ impl Names<'_> {
         named.collect()
     }
 
-    pub fn top_stacks(&self, blocked: &FxHashMap<Blockage, Tally>) -> Vec<BlockedAt> {
+    pub fn top_stacks(&self, blocked: &Sums<Blockage, Tally>) -> Vec<BlockedAt> {
         let groups = regroup(blocked, |blockage| {
             let is_defined = |id: &StackId| self.catalog.stacks.contains_key(id);
             let stacks = blockage.stacks.map(|id| id.filter(is_defined));
@@ -83,11 +82,11 @@ impl Names<'_> {
 
 /// Merges the tallies that share a key, and puts the longest first.
 fn regroup<K: Ord>(
-    blocked: &FxHashMap<Blockage, Tally>,
+    blocked: &Sums<Blockage, Tally>,
     key: impl Fn(&Blockage) -> Option<K>,
 ) -> Vec<(K, Tally)> {
     let mut groups = BTreeMap::<K, Tally>::new();
-    for (key, tally) in blocked.iter().filter_map(|(it, &tally)| Some((key(it)?, tally))) {
+    for (key, tally) in blocked.iter().filter_map(|(it, tally)| Some((key(it)?, *tally))) {
         groups.entry(key).or_default().merge(tally);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();

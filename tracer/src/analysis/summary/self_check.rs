@@ -7,7 +7,7 @@
 
 use serde::Serialize;
 
-use super::account::Bucket;
+use super::account::{Bucket, ThreadAccount, Totals};
 use super::counters::{Counters, Reading};
 use crate::analysis::Window;
 use crate::timeline::*;
@@ -70,7 +70,8 @@ pub struct Disagreement {
 /// What the trace has shown of a thread so far, whatever the window.
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    traced: Traced,
+    /// What the window keeps out of the thread's totals.
+    outside: Traced,
     /// An audit falls within an interval that is still open. Only `marks[settled..]` wait for it.
     marks: Vec<Mark>,
     settled: usize,
@@ -95,7 +96,6 @@ struct Mark {
 }
 
 impl Traced {
-    #[inline]
     fn add(&mut self, bucket: Bucket, length: Nanos) {
         match bucket {
             Bucket::Running => self.running += length,
@@ -107,21 +107,29 @@ impl Traced {
 }
 
 impl Ledger {
-    #[inline(always)]
-    pub fn add(&mut self, interval: &Interval, bucket: Bucket) {
-        if self.settled < self.marks.len() {
-            self.settle(interval, bucket);
-        }
-        self.traced.add(bucket, interval.duration());
-        self.traced.switches +=
-            u64::from(bucket == Bucket::Running && interval.end_state.is_some());
+    pub fn add_outside(&mut self, bucket: Bucket, length: Nanos, has_switched: bool) {
+        self.outside.add(bucket, length);
+        self.outside.switches += u64::from(has_switched);
     }
 
-    #[cold]
-    fn settle(&mut self, interval: &Interval, bucket: Bucket) {
-        let is_reached = |mark: &&mut Mark| mark.kernel.ts <= interval.end;
-        while let Some(mark) = self.marks.get_mut(self.settled).filter(is_reached) {
-            mark.traced = Traced { switches: mark.traced.switches, ..self.traced };
+    fn traced(&self, totals: &Totals) -> Traced {
+        let mut all = Traced { switches: self.outside.switches + totals.switches, ..self.outside };
+        for bucket in [Bucket::Running, Bucket::Runnable, Bucket::Throttled, Bucket::Unknown] {
+            all.add(bucket, totals.time(&[bucket]));
+        }
+        all
+    }
+
+    /// An interval that ends at this time or later must be given to `settle`.
+    pub fn next_audit(&self) -> Timestamp {
+        self.marks.get(self.settled).map_or(Timestamp::MAX, |mark| mark.kernel.ts)
+    }
+
+    /// Completes the audits that fall in an interval, which is not yet in `totals`.
+    pub fn settle(&mut self, interval: &Interval, bucket: Bucket, totals: &Totals) {
+        while self.settled < self.marks.len() && self.next_audit() <= interval.end {
+            let (traced, mark) = (self.traced(totals), &mut self.marks[self.settled]);
+            mark.traced = Traced { switches: mark.traced.switches, ..traced };
             mark.traced.add(bucket, mark.kernel.ts - interval.start);
             mark.state = interval.state;
             self.settled += 1;
@@ -149,8 +157,11 @@ impl Checker {
         self.gaps_ended += 1;
     }
 
-    pub fn audit(&self, ledger: &mut Ledger, &kernel: &Audit, in_gap: bool) {
-        let (traced, state, gaps_ended) = (ledger.traced, State::Unknown, self.gaps_ended);
+    pub fn audit(&self, account: &mut ThreadAccount, &kernel: &Audit, in_gap: bool) {
+        account.plain_until = account.plain_until.min(kernel.ts);
+        let ledger = &mut account.ledger;
+        let (traced, state, gaps_ended) =
+            (ledger.traced(&account.totals), State::Unknown, self.gaps_ended);
         if ledger.marks.is_empty() {
             ledger.marks.reserve_exact(2);
         }
