@@ -3,7 +3,9 @@ use std::path::Path;
 use super::*;
 use crate::analysis::summary::SummaryBuilder;
 use crate::analysis::summary::tests::findings::periodic;
-use crate::analysis::summary::tests::summarise;
+use crate::analysis::summary::tests::{MS, summarise};
+use crate::timeline::testing::Script;
+use crate::timeline::{Occupant, State, Upid, Waker};
 
 fn run(millis: u64, number: u32, neighbour: Option<&str>) -> Summary {
     summarise(SummaryBuilder::default(), &periodic(millis, number, neighbour).end())
@@ -48,11 +50,47 @@ fn a_longer_tail_shows() {
 #[test]
 fn only_more_work_is_more_running() {
     let spin = |work: u64, length: u64| {
-        let mut s = crate::timeline::testing::Script::new(1);
+        let mut s = Script::new(1);
         let thread = s.thread("app");
-        s.run(0, thread).at(work * 1_000_000).leave(0, crate::timeline::State::Sleeping);
+        s.run(0, thread).at(work * 1_000_000).leave(0, State::Sleeping);
         summarise(SummaryBuilder::default(), &s.at(length * 1_000_000).end())
     };
     assert!(compare(&spin(300, 1000), &spin(320, 5000)).findings.is_empty());
     assert_eq!(compare(&spin(300, 1000), &spin(4000, 5000)).findings[0].kind, Measure::Running);
+}
+
+/// A slow start, from a cold cache or one long wait for a CPU, is no finding. A long stall is.
+#[test]
+fn a_one_off_must_be_long() {
+    let start = |state, stalled: u64| {
+        let mut s = Script::new(1);
+        let [app, other] = ["app", "other"].map(|name| s.thread(name));
+        s.run(0, app).switch(0, state, Occupant::Thread(other)).at(stalled * MS);
+        s.wake(app, 0, Waker::Interrupt).switch(0, State::Sleeping, Occupant::Thread(app));
+        s.leave(0, State::Sleeping);
+        summarise(SummaryBuilder::default(), &s.at(500 * MS).end())
+    };
+    for state in [State::UninterruptibleIo, State::Preempted] {
+        let found = |stalled| compare(&start(state, 1), &start(state, stalled)).findings;
+        assert!(found(70).is_empty(), "{:#?}", found(70));
+        assert_eq!(found(300)[0].threads.name, "app".into());
+    }
+}
+
+/// A pool whose threads happen to share a CPU has not changed, unless that costs much of its time.
+#[test]
+fn a_pool_in_its_own_way_must_lose_much() {
+    let pool = |wait: u64| {
+        let mut s = Script::new(1);
+        let [a, b] = ["worker-0", "worker-1"].map(|name| s.thread(name));
+        s.redeclare(b, |info| info.upid = Upid(0));
+        for start in (0..100).map(|round| round * 10 * MS) {
+            s.at(start).wake(a, 0, Waker::Timer).run(0, a).at(start + (8 - wait) * MS);
+            s.wake(b, 0, Waker::Timer).at(start + 8 * MS);
+            s.switch(0, State::Sleeping, Occupant::Thread(b)).leave(0, State::Sleeping);
+        }
+        summarise(SummaryBuilder::default(), &s.at(1000 * MS).end())
+    };
+    assert!(compare(&pool(0), &pool(3)).findings.is_empty());
+    assert_eq!(compare(&pool(0), &pool(7)).findings[0].kind, Measure::CpuWait);
 }
