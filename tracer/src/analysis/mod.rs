@@ -1,6 +1,7 @@
 //! What a trace means. An analysis returns data and never prints.
 
 pub mod blame;
+mod context;
 pub mod diff;
 mod latency;
 pub mod sql;

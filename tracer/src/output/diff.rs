@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::command::why_command;
 use super::escape;
 use super::summary::{argument, holder_label, threads_label};
 use super::table::{Column, Page};
@@ -27,16 +28,15 @@ pub fn diff(diff: &Diff, paths: [&Path; 2], top: usize) -> String {
         let label = format!("{number}. ");
         page.paragraph(&label, &sentence(change));
         let is_gone = change.kind == Measure::Presence && change.after_ns == Nanos::ZERO;
-        let path = argument(paths[usize::from(!is_gone)]);
-        let threads = &change.threads;
-        let command = match threads.tid {
-            Some(tid) => format!("why {path} {tid}"),
-            None if threads.name != threads.pool || !threads.name.0.contains(&b'*') => {
-                format!("why {path} {}", escape::shell(&threads.name.0))
-            }
-            None => format!("report {path} --thread {}", escape::shell(&threads.name.0)),
+        let (path, threads) = (paths[usize::from(!is_gone)], &change.threads);
+        let is_pattern = threads.name == threads.pool && threads.name.0.contains(&b'*');
+        let command = if is_pattern && threads.tid.is_none() {
+            let (path, pool) = (argument(path), escape::shell(&threads.name.0));
+            format!("schedtrace report {path} --thread {pool}")
+        } else {
+            why_command(Some(path), Some((threads.tid, &threads.name)), None)
         };
-        page.lines.push(format!("{:1$}schedtrace {command}", "", label.len()));
+        page.lines.push(format!("{:1$}{command}", "", label.len()));
     }
 
     let moved = diff.pools.iter().take_while(|pool| pool.movement() > Nanos::ZERO);

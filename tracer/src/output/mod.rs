@@ -1,5 +1,6 @@
 //! Everything that users see. Text from outside passes through `escape` first.
 
+pub(crate) mod command;
 mod diff;
 pub mod escape;
 pub mod export;

@@ -130,10 +130,7 @@ fn spike(crew: &mut Crew) -> Result<()> {
     crew.spawn("spike".into(), move |worker| {
         set_real_time()?;
         cue.recv()?;
-        // PREEMPT_RT's timer thread could not wake a sleeping ticker, so it is caught awake.
-        if !std::fs::exists("/sys/kernel/realtime")? {
-            sleep(Duration::from_millis(10));
-        }
+        sleep(Duration::from_millis(10));
         let start_ns = monotonic_ns();
         while monotonic_ns() < start_ns + 150_000_000 {}
         worker.report("spike_start_ns", start_ns as f64);

@@ -43,7 +43,7 @@ impl Tally<'_> {
             // However many kinds of idleness a process has, there is room for what delayed it.
             let is_new = || causes.iter().all(|cause: &Cause| !cause.idle);
             if causes.len() < CAUSES_BY_NAME && (!self.is_idle(bundle[0]) || is_new()) {
-                causes.push(self.describe(bundle));
+                causes.push(self.describe(&straggler(bundle).unwrap_or_else(|| bundle.clone())));
             }
         }
         causes
@@ -89,4 +89,10 @@ impl Tally<'_> {
             _ => own.state == Some(State::Idle) || syscall.starts_with("accept"),
         }
     }
+}
+
+/// The leaves of the one thread that has most of a name's time. The others must not hide it.
+fn straggler<'a>(bundle: &Bundle<'a>) -> Option<Bundle<'a>> {
+    let largest = bundle_by(bundle.iter().copied(), |leaf| leaf.key.thread).into_iter().next()?;
+    is_share(total(&largest), 80, total(bundle)).then_some(largest)
 }

@@ -36,6 +36,7 @@ impl Hindrance {
             Doing::CpuWait(_) => Some(Self::CpuWait),
             Doing::Waiting(id) => match history.wait(id) {
                 Wait { until: Until::End(ChainEnd::Throttled(_)), .. } => Some(Self::Throttled),
+                Wait { manner: Manner::Late, .. } => Some(Self::CpuWait),
                 wait => wait.state.is_uninterruptible().then_some(Self::Uninterruptible),
             },
         }

@@ -1,10 +1,11 @@
-//! What every thread and CPU did in a window, at 16 bytes for each change.
+//! What every thread and CPU did in a window, at 8 bytes for each change.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::model::Reason;
+pub(super) use super::track::{Cursor, Packed, Pieces, Track};
 use crate::timeline::*;
 
 pub(super) type Stretch = Range<Timestamp>;
@@ -18,6 +19,8 @@ pub struct History {
     pub(super) lives: IdMap<Utid, Life>,
     pub(super) cpus: Vec<Track<Occupant>>,
     pub(super) waits: Vec<Wait>,
+    /// The kernel has PREEMPT_RT, where a thread delivers most timers.
+    pub is_real_time: bool,
     /// How much the counters that `notes` reads grew within the window.
     pub(super) growth: FxHashMap<(Owner, CounterId), Growth>,
 }
@@ -62,6 +65,18 @@ pub(super) struct Wait {
     pub syscall: Option<SyscallId>,
     pub stack: Option<StackId>,
     pub until: Until,
+    pub manner: Manner,
+}
+
+/// How a wait came to be taken for one that ends in its `Until`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Manner {
+    #[default]
+    Plain,
+    /// Its wakeup was held up with the kernel thread that delivers it.
+    Late,
+    /// It timed out, and the thread tried again.
+    Retried,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,8 +93,14 @@ pub(super) enum ChainEnd {
     Timer,
     Io,
     Irq(Waker),
-    Stopped { resumed_by: Option<Utid> },
+    Stopped {
+        resumed_by: Option<Utid>,
+    },
     Unwoken,
+    /// What it waited for never came.
+    Signalled {
+        by: Utid,
+    },
     Unknown(Reason),
 }
 
@@ -91,8 +112,11 @@ pub(super) struct Growth {
 
 impl Wait {
     pub fn unknown(reason: Reason) -> Self {
-        let until = Until::End(ChainEnd::Unknown(reason));
-        Self { state: State::Unknown, syscall: None, stack: None, until }
+        Self::ending(State::Unknown, ChainEnd::Unknown(reason))
+    }
+
+    pub fn ending(state: State, end: ChainEnd) -> Self {
+        Self { state, syscall: None, stack: None, until: Until::End(end), manner: Manner::Plain }
     }
 
     /// The thread whose doings explain this wait.
@@ -127,82 +151,55 @@ impl History {
     /// What the thread did while it existed, and for how long.
     pub(super) fn doings(&self, thread: Utid) -> impl Iterator<Item = (Stretch, Doing)> {
         let life = self.life(thread);
-        life.track.during(life.observed.clone(), &mut 0)
+        life.track.during(life.observed.clone(), &mut Cursor::default())
     }
 
     /// How many changes it holds.
     pub(super) fn size(&self) -> usize {
-        let of_threads = self.lives.iter().map(|(_, life)| life.track.changes.len());
-        of_threads.chain(self.cpus.iter().map(|cpu| cpu.changes.len())).sum()
+        let of_threads = self.lives.iter().map(|(_, life)| life.track.len());
+        of_threads.chain(self.cpus.iter().map(|cpu| cpu.len())).sum()
     }
 }
 
-/// A value for every moment: each holds until the next change.
-#[derive(Debug)]
-pub(super) struct Track<T> {
-    changes: Vec<(Timestamp, T)>,
-}
-
-impl<T: Copy> Track<T> {
-    pub fn new(first: T) -> Self {
-        Self { changes: vec![(Timestamp(0), first)] }
-    }
-
-    pub fn set_first(&mut self, value: T) {
-        self.changes[0].1 = value;
-    }
-
-    /// `ts` is not before the last change.
-    #[inline]
-    pub fn push(&mut self, ts: Timestamp, value: T) {
-        self.changes.push((ts, value));
-    }
-
-    /// The index of the value at `ts`. It is quickest if that lies just past `hint`.
-    #[inline]
-    pub fn seek(&self, ts: Timestamp, hint: usize) -> usize {
-        let mut at = if self.changes[hint].0 <= ts { hint } else { 0 };
-        let mut stride = 1;
-        while self.changes.get(at + stride).is_some_and(|change| change.0 <= ts) {
-            (at, stride) = (at + stride, stride * 2);
+impl Packed for Doing {
+    #[inline(always)]
+    fn pack(self) -> u32 {
+        let number = |cpu: Option<Cpu>| cpu.map_or(0, |cpu| u32::from(cpu.0) + 1);
+        match self {
+            Self::Running(cpu) => number(cpu) << 2,
+            Self::CpuWait(cpu) => number(cpu) << 2 | 2,
+            Self::Waiting(id) => id.0 << 1 | 1,
         }
-        let rest = &self.changes[at + 1..self.changes.len().min(at + stride)];
-        at + rest.partition_point(|change| change.0 <= ts)
     }
 
-    /// The value at `index`, and when it stops holding.
-    #[inline]
-    pub fn get(&self, index: usize) -> (T, Timestamp) {
-        let end = self.changes.get(index + 1).map_or(Timestamp::MAX, |next| next.0);
-        (self.changes[index].1, end)
-    }
-
-    /// The pieces that tile `stretch`. `hint` is moved to the first.
-    #[inline]
-    pub fn during<'a>(&'a self, stretch: Stretch, hint: &mut usize) -> Pieces<'a, T> {
-        *hint = self.seek(stretch.start, *hint);
-        Pieces { track: self, index: *hint, left: stretch }
-    }
-}
-
-pub(super) struct Pieces<'a, T> {
-    track: &'a Track<T>,
-    index: usize,
-    left: Stretch,
-}
-
-impl<T: Copy> Iterator for Pieces<'_, T> {
-    type Item = (Stretch, T);
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.left.is_empty() {
-            return None;
+    #[inline(always)]
+    fn unpack(bits: u32) -> Self {
+        let cpu = (bits >> 2).checked_sub(1).map(|number| Cpu(number as u16));
+        match bits & 3 {
+            0 => Self::Running(cpu),
+            2 => Self::CpuWait(cpu),
+            _ => Self::Waiting(WaitId(bits >> 1)),
         }
-        let (value, end) = self.track.get(self.index);
-        let piece = self.left.start..end.min(self.left.end);
-        (self.index, self.left.start) = (self.index + 1, piece.end);
-        Some((piece, value))
+    }
+}
+
+impl Packed for Occupant {
+    #[inline(always)]
+    fn pack(self) -> u32 {
+        match self {
+            Self::Unknown => 0,
+            Self::Idle => 1,
+            Self::Thread(thread) => thread.0 + 2,
+        }
+    }
+
+    #[inline(always)]
+    fn unpack(bits: u32) -> Self {
+        match bits {
+            0 => Self::Unknown,
+            1 => Self::Idle,
+            _ => Self::Thread(Utid(bits - 2)),
+        }
     }
 }
 

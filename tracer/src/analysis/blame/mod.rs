@@ -17,6 +17,7 @@ mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
 mod totals;
+mod track;
 mod walk;
 
 use std::path::Path;
@@ -96,17 +97,28 @@ impl History {
 
     /// Walks each thread's chains, unless that would take more than `steps`.
     fn tally(&self, threads: &[Utid], steps: usize) -> (Tally<'_>, Episodes) {
-        let mut walker = Walker::new(self, threads);
-        for (done, &thread) in threads.iter().enumerate() {
-            let foreseen = (walker.steps / done.max(1)).saturating_mul(threads.len());
-            let is_hopeless = done >= 4 && walker.steps > steps / 8 && foreseen / 4 > steps;
-            if walker.steps > steps || is_hopeless {
-                drop(walker);
-                return sweep::sweep(self, threads);
+        if threads.len() <= 2 || self.seems_to_fit(threads, steps) {
+            let mut walker = Walker::new(self, threads);
+            if threads.iter().all(|&it| walker.walk(it, self.life(it).observed.clone()) <= steps) {
+                return (walker.tally, walker.episodes);
             }
-            walker.walk(thread, self.life(thread).observed.clone());
         }
-        (walker.tally, walker.episodes)
+        sweep::sweep(self, threads)
+    }
+
+    /// Tries a slice of each thread's life, so that little is spent on a walk that cannot finish.
+    fn seems_to_fit(&self, threads: &[Utid], steps: usize) -> bool {
+        const SLICES: u64 = 64;
+        let mut walker = Walker::new(self, threads);
+        threads.iter().zip(0..).all(|(&thread, number)| {
+            let life = &self.life(thread).observed;
+            let slice = length(life).0 / SLICES;
+            // An odd stride spreads the first few slices out.
+            let start = life.start + Nanos(slice * (number * 39 % SLICES));
+            let spent = walker.walk(thread, start..start + Nanos(slice));
+            // A short slice takes a few steps all the same.
+            spent.saturating_sub(4 * number as usize) <= steps / SLICES as usize
+        })
     }
 
     fn delay(&self, Episode { victim, stretch, .. }: &Episode) -> Option<Delay> {

@@ -140,8 +140,17 @@ pub struct Details {
     pub interrupt: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed_by: Option<Who>,
+    /// It seems to have ended the wait with a signal, to kill or stop the thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signalled_by: Option<Who>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    /// `thread` delivers timers or interrupts, and was late.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
+    /// These waits timed out, and were repeated until `thread` ended one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub retried: bool,
     /// The awaited thread did not exist yet, and `thread` is its creator.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unborn: bool,
@@ -210,6 +219,8 @@ pub enum Note {
         /// By the cgroup's own count, summed over CPUs.
         throttled_ns: Option<Nanos>,
     },
+    /// The threads that deliver timers on PREEMPT_RT are outside the trace's scope.
+    TimersUnseen,
     /// Samples found the subject here for this much of the time in which they found it blocked.
     Sampled {
         syscall: Option<Box<str>>,

@@ -6,6 +6,7 @@ use super::history::*;
 use super::model::*;
 use super::publish::{bundle_by, is_share, total};
 use super::tally::{Entry, Tally, What};
+use crate::analysis::context::{cpu_ranges, quota_over};
 use crate::timeline::*;
 
 const STEAL: &str = "cpu.steal_time";
@@ -37,6 +38,10 @@ impl Tally<'_> {
                 notes.push(Note::Unknown { reason, duration_ns: total(&bundle) });
             }
         }
+        let misses_timers = self.history.is_real_time && self.history.catalog.trace.scoped;
+        if misses_timers && matters(of_kind(Kind::Timer).map(|leaf| leaf.time).sum()) {
+            notes.push(Note::TimersUnseen);
+        }
         let waits = bundle_by(of_kind(Kind::CpuWait), |leaf| leaf.key.family);
         if let Some(waits) = waits.first().filter(|waits| matters(total(waits))) {
             let waiter = waits[0].parties.first().copied().unwrap_or(subject[0]);
@@ -60,12 +65,8 @@ impl Tally<'_> {
         if history.catalog.trace.sees.throttling {
             return None;
         }
-        let path = history.cgroup(waiter).map(|cgroup| &cgroup.path.0);
-        let limited = history.catalog.cgroups.values().find(|cgroup| {
-            let rest = path.and_then(|path| path.strip_prefix(&*cgroup.path.0));
-            let holds = |rest: &[u8]| matches!(rest, [] | [b'/', ..]) || *cgroup.path.0 == *b"/";
-            cgroup.quota.is_some() && rest.is_some_and(holds)
-        });
+        let limited = history.info(waiter).context.cgroup;
+        let limited = limited.and_then(|cgroup| quota_over(cgroup, &history.catalog));
         let limit = limited.map(|cgroup| history.limit(cgroup.id));
         // Leaving idle takes microseconds.
         let on_idle_cpu = waits.iter().filter(|leaf| leaf.key.what == What::CpuWait(HeldBy::Idle));
@@ -75,7 +76,7 @@ impl Tally<'_> {
             && is_share(long_waits.map(|wait| length(&wait)).sum(), 50, idle);
         let counted =
             |it: &CgroupInfo| history.grown(Owner::Cgroup(it.id), CounterInfo::THROTTLED_TIME);
-        let throttled_ns = limited.and_then(|cgroup| counted(cgroup)).map(Nanos);
+        let throttled_ns = limited.and_then(counted).map(Nanos);
         let may_be_throttled = limit.is_some() && throttled_ns != Some(Nanos::ZERO);
         (may_be_throttled || is_odd).then_some(Note::ThrottlingUnseen { limit, throttled_ns })
     }
@@ -89,12 +90,8 @@ impl History {
 
     fn affinity(&self, thread: Utid) -> Option<Note> {
         let allowed = self.info(thread).context.affinity.clone()?;
-        let is_allowed = |cpu: Cpu| {
-            allowed.split(',').any(|range| {
-                let (first, last) = range.split_once('-').unwrap_or((range, range));
-                matches!((first.parse(), last.parse()), (Ok(a), Ok(b)) if (a..=b).contains(&cpu.0))
-            })
-        };
+        let ranges = cpu_ranges(&allowed)?;
+        let is_allowed = |cpu: Cpu| ranges.iter().any(|range| range.contains(&cpu.0));
         // Only its last affinity is known, which may not be the one under which it waited.
         let (mut waited, mut elsewhere) = Default::default();
         for (piece, doing) in self.doings(thread) {
@@ -117,7 +114,8 @@ impl History {
         let barred = cpus.iter().filter(|&&cpu| !is_allowed(cpu));
         let idlest = barred.filter_map(|&cpu| {
             let track = self.cpus.get(cpu.index())?;
-            let turns = waits.iter().flat_map(|wait| track.during(wait.clone(), &mut 0));
+            let turns =
+                waits.iter().flat_map(|wait| track.during(wait.clone(), &mut Cursor::default()));
             let idle = turns.filter(|(_, occupant)| *occupant == Occupant::Idle);
             Some(IdleCpu { cpu, idle_ns: idle.map(|(turn, _)| length(&turn)).sum(), of_ns })
         });

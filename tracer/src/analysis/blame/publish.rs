@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::history::{ChainEnd, Family};
+use super::history::{ChainEnd, Family, Manner};
 use super::model::*;
 use super::tally::{Entry, EntryId, Key, ROOT, Tally, What};
 use crate::timeline::*;
@@ -82,6 +82,7 @@ impl Tally<'_> {
         let what = nearly_all(keys().map(|(key, time)| (key.what, time)));
         let state = nearly_all(keys().map(|(key, time)| (key.state.map(State::letters), time)));
         let syscall = nearly_all(keys().map(|(key, time)| (key.syscall, time))).flatten();
+        let manner = nearly_all(keys().map(|(key, time)| (key.manner, time)));
         let stack = bundle.iter().filter_map(|entry| entry.longest_with_stack).max();
         let mut details = Details {
             waits: Some(bundle.iter().map(|entry| entry.waits).sum()).filter(|&waits| waits > 0),
@@ -89,6 +90,8 @@ impl Tally<'_> {
             state: state.flatten(),
             syscall: history.syscall(syscall).map(Into::into),
             blocked_function: stack.and_then(|(_, stack)| history.function(stack)),
+            late: manner == Some(Manner::Late),
+            retried: manner == Some(Manner::Retried),
             unborn: what == Some(What::Unborn),
             shortened: bundle.iter().any(|entry| entry.shortened),
             ..Details::default()
@@ -99,6 +102,9 @@ impl Tally<'_> {
             Some(What::End(ChainEnd::Irq(waker))) => details.interrupt = history.interrupt(waker),
             Some(What::End(ChainEnd::Stopped { resumed_by })) => {
                 details.resumed_by = resumed_by.map(|thread| history.who(thread));
+            }
+            Some(What::End(ChainEnd::Signalled { by })) => {
+                details.signalled_by = Some(history.who(by))
             }
             _ => {}
         }

@@ -9,12 +9,12 @@ use super::episodes::Hindrance;
 use super::history::{Doing, History, length};
 use super::model::{Choice, Note};
 use super::names::stem;
+use crate::analysis::context::SCHED_IDLE;
 use crate::output::escape;
 use crate::timeline::*;
 
 /// The kernel keeps no more of a name.
 const NAME_BYTES: usize = 15;
-const SCHED_IDLE: u8 = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {

@@ -19,7 +19,7 @@ struct Member<'a> {
     thread: Utid,
     life: &'a Life,
     in_subject: bool,
-    index: usize,
+    next: Cursor,
     doing: Doing,
     /// The node from which it hangs.
     awaited: Option<usize>,
@@ -52,12 +52,12 @@ pub(super) fn sweep<'a>(history: &'a History, subject: &[Utid]) -> (Tally<'a>, E
     let (now, mut nodes, mut members) = (history.window.start, IdMap::default(), Vec::new());
     for (thread, life) in history.lives.iter() {
         let (in_subject, doing) = (tally.is_subject(thread), Doing::Running(None));
-        let (index, awaited, weights) = Default::default();
+        let (next, awaited, weights) = Default::default();
         members.push(Member {
             thread,
             life,
             in_subject,
-            index,
+            next,
             doing,
             awaited,
             weights,
@@ -128,8 +128,8 @@ impl Sweep<'_> {
         let history = self.tally.history;
         self.reweigh(node, [0, 0]);
         let member = &mut self.members[node - 1];
-        member.index = member.life.track.seek(self.now, member.index);
-        let (doing, end) = member.life.track.get(member.index);
+        member.next = member.life.track.seek(self.now, member.next);
+        let (doing, end) = member.life.track.step(&mut member.next);
         member.doing = doing;
         let awaited = match doing {
             Doing::Waiting(id) => history.wait(id).awaited().and_then(|it| self.nodes.get(it)),
@@ -165,7 +165,7 @@ impl Sweep<'_> {
                 (Doing::CpuWait(_), _) | (_, Nanos::ZERO) => {}
                 (Doing::Running(cpu), time) => self.tally.running(parent, thread, cpu, time),
                 (Doing::Waiting(id), time) => {
-                    self.tally.chain_end(parent, thread, self.tally.history.wait(id), time);
+                    self.tally.chain_end(parent, thread, id, time);
                 }
             }
         }

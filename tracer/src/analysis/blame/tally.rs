@@ -1,6 +1,8 @@
 //! The tree in which time is added up.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::history::*;
 use super::model::{HeldBy, Kind};
@@ -11,7 +13,18 @@ pub(super) const MAX_DEPTH: usize = 10;
 pub(super) const ROOT: EntryId = 0;
 const LOCKING_SYSCALLS: [&str; 4] = ["futex", "flock", "fcntl", "sem"];
 
+const SHORTCUTS: usize = 1 << 14;
+
 pub(super) type EntryId = usize;
+
+/// What decides an entry below its parent, as two ids.
+#[derive(Clone, Copy)]
+enum Step {
+    Run = 1,
+    Link,
+    ChainEnd,
+    CpuWait,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum What {
@@ -32,6 +45,7 @@ pub(super) struct Key {
     pub family: Family,
     pub state: Option<State>,
     pub syscall: Option<SyscallId>,
+    pub manner: Manner,
 }
 
 #[derive(Debug)]
@@ -56,12 +70,15 @@ pub(super) struct Tally<'a> {
     subject: FxHashSet<Utid>,
     children: FxHashMap<(EntryId, Key), EntryId>,
     parties: FxHashSet<(EntryId, Utid)>,
-    cpu_hints: Vec<usize>,
+    cpu_hints: Vec<Cursor>,
+    /// Where recent steps led. Making and finding a `Key` would be most of a walk's work.
+    shortcuts: Vec<([u64; 2], EntryId)>,
 }
 
 impl Key {
     pub fn of(what: What) -> Self {
-        Self { what, thread: None, family: Family::default(), state: None, syscall: None }
+        let (thread, family, state, syscall, manner) = Default::default();
+        Self { what, thread, family, state, syscall, manner }
     }
 
     pub fn kind(&self) -> Kind {
@@ -74,7 +91,7 @@ impl Key {
             What::End(ChainEnd::Io) => Kind::Io,
             What::End(ChainEnd::Irq(_)) => Kind::Irq,
             What::End(ChainEnd::Stopped { .. }) => Kind::Stopped,
-            What::End(ChainEnd::Unwoken) => Kind::Unwoken,
+            What::End(ChainEnd::Unwoken | ChainEnd::Signalled { .. }) => Kind::Unwoken,
             What::End(ChainEnd::Unknown(_)) => Kind::Unknown,
         }
     }
@@ -127,7 +144,8 @@ impl<'a> Tally<'a> {
             subject: subject.iter().copied().collect(),
             children: FxHashMap::default(),
             parties: FxHashSet::default(),
-            cpu_hints: vec![0; history.cpus.len()],
+            cpu_hints: vec![Cursor::default(); history.cpus.len()],
+            shortcuts: vec![([0; 2], ROOT); SHORTCUTS],
         }
     }
 
@@ -135,7 +153,21 @@ impl<'a> Tally<'a> {
         self.subject.contains(&thread)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn shortcut(
+        &mut self,
+        parent: EntryId,
+        (step, first, second): (Step, u32, u32),
+        find: impl FnOnce(&mut Self) -> EntryId,
+    ) -> EntryId {
+        let key = [(parent as u64) << 3 | step as u64, u64::from(first) << 32 | u64::from(second)];
+        let at = FxBuildHasher.hash_one((key[0], key[1])) as usize % SHORTCUTS;
+        if self.shortcuts[at].0 != key {
+            self.shortcuts[at] = (key, find(self));
+        }
+        self.shortcuts[at].1
+    }
+
     pub fn child(&mut self, parent: EntryId, key: Key) -> EntryId {
         *self.children.entry((parent, key)).or_insert_with(|| {
             let syscall = self.history.syscall(key.syscall).unwrap_or_default();
@@ -145,7 +177,6 @@ impl<'a> Tally<'a> {
         })
     }
 
-    #[inline]
     pub fn involve(&mut self, id: EntryId, thread: Utid) {
         let parties = &mut self.entries[id].parties;
         if parties.last() != Some(&thread) && self.parties.insert((id, thread)) {
@@ -155,12 +186,23 @@ impl<'a> Tally<'a> {
 
     /// Returns the entry under which the awaited thread's doings go.
     #[inline]
-    pub fn link(&mut self, parent: EntryId, wait: &Wait, awaited: Utid, length: Nanos) -> EntryId {
+    pub fn link(&mut self, parent: EntryId, id: WaitId, awaited: Utid, length: Nanos) -> EntryId {
+        let wait = self.history.wait(id);
+        let link =
+            self.shortcut(parent, (Step::Link, id.0, 0), |it| it.find_link(parent, wait, awaited));
+        if link != parent {
+            self.entries[link].count_wait(wait, length);
+        }
+        link
+    }
+
+    fn find_link(&mut self, parent: EntryId, wait: &Wait, awaited: Utid) -> EntryId {
         let is_unborn = matches!(wait.until, Until::CreatedBy(_));
         let key = Key {
             family: self.history.life(awaited).family,
             state: Some(wait.state).filter(|_| !is_unborn),
             syscall: wait.syscall,
+            manner: wait.manner,
             ..Key::of(if is_unborn { What::Unborn } else { What::Blocked })
         };
         let above = &mut self.entries[parent];
@@ -171,39 +213,37 @@ impl<'a> Tally<'a> {
         }
         let id = self.child(parent, key);
         self.involve(id, awaited);
-        self.entries[id].count_wait(wait, length);
         id
     }
 
     #[inline]
     pub fn running(&mut self, parent: EntryId, thread: Utid, cpu: Option<Cpu>, time: Nanos) {
-        let thread = (parent != ROOT).then_some(thread);
-        let id = self.child(parent, Key { thread, ..Key::of(What::Running) });
+        let id = self.shortcut(parent, (Step::Run, thread.0, 0), |it| {
+            let thread = (parent != ROOT).then_some(thread);
+            it.child(parent, Key { thread, ..Key::of(What::Running) })
+        });
         self.entries[id].add(time, cpu);
     }
 
     /// A wait that leads to no other thread, or that cannot be followed to one.
     #[inline]
-    pub fn chain_end(
-        &mut self,
-        parent: EntryId,
-        thread: Utid,
-        wait: &Wait,
-        time: Nanos,
-    ) -> EntryId {
-        let end = match wait.until {
-            Until::End(end) => end,
-            _ => ChainEnd::Unknown(super::Reason::Source),
-        };
-        let key = Key {
-            thread: (parent != ROOT).then_some(thread),
-            state: Some(wait.state).filter(|state| *state != State::Unknown),
-            syscall: wait.syscall,
-            ..Key::of(What::End(end))
-        };
-        let id = self.child(parent, key);
-        self.entries[id].add(time, None);
-        id
+    pub fn chain_end(&mut self, parent: EntryId, thread: Utid, id: WaitId, time: Nanos) -> EntryId {
+        let leaf = self.shortcut(parent, (Step::ChainEnd, id.0, thread.0), |it| {
+            let wait = it.history.wait(id);
+            let end = match wait.until {
+                Until::End(end) => end,
+                _ => ChainEnd::Unknown(super::Reason::Source),
+            };
+            let key = Key {
+                thread: (parent != ROOT).then_some(thread),
+                state: Some(wait.state).filter(|state| *state != State::Unknown),
+                syscall: wait.syscall,
+                ..Key::of(What::End(end))
+            };
+            it.child(parent, key)
+        });
+        self.entries[leaf].add(time, None);
+        leaf
     }
 
     /// Charges `weight` waits to everyone who held the CPU, and returns how many turns they took.
@@ -216,25 +256,36 @@ impl<'a> Tally<'a> {
         stretch: Stretch,
         weight: u64,
     ) -> usize {
-        let history = self.history;
-        let family = waiter.map(|waiter| history.life(waiter).family).unwrap_or_default();
-        let seen = cpu.and_then(|cpu| Some((history.cpus.get(cpu.index())?, cpu.index())));
-        let unseen = seen.is_none().then(|| (stretch.clone(), Occupant::Unknown));
-        let turns = seen.map(|(track, at)| track.during(stretch, &mut self.cpu_hints[at]));
+        let charge = |tally: &mut Self, turn: Stretch, occupant: Occupant| {
+            let step = (Step::CpuWait, occupant.pack(), waiter.map_or(u32::MAX, |it| it.0));
+            let id = tally.shortcut(parent, step, |it| it.find_holder(parent, waiter, occupant));
+            tally.entries[id].add(Nanos(length(&turn).0.saturating_mul(weight)), cpu);
+        };
+        let Some((track, at)) =
+            cpu.and_then(|cpu| Some((self.history.cpus.get(cpu.index())?, cpu.index())))
+        else {
+            charge(self, stretch, Occupant::Unknown);
+            return 1;
+        };
         let mut count = 0;
-        for (turn, occupant) in turns.into_iter().flatten().chain(unseen) {
-            let (held_by, thread) = match occupant {
-                Occupant::Thread(it) if self.is_subject(it) => (HeldBy::Subject, Some(it)),
-                Occupant::Thread(it) => (HeldBy::Other, Some(it)),
-                Occupant::Idle => (HeldBy::Idle, None),
-                Occupant::Unknown => (HeldBy::Unknown, None),
-            };
-            let id = self.child(parent, Key { thread, family, ..Key::of(What::CpuWait(held_by)) });
-            self.entries[id].add(Nanos(length(&turn).0.saturating_mul(weight)), cpu);
-            waiter.inspect(|&waiter| self.involve(id, waiter));
+        for (turn, occupant) in track.during(stretch, &mut self.cpu_hints[at]) {
+            charge(self, turn, occupant);
             count += 1;
         }
         count
+    }
+
+    fn find_holder(&mut self, parent: EntryId, waiter: Option<Utid>, holder: Occupant) -> EntryId {
+        let (held_by, thread) = match holder {
+            Occupant::Thread(it) if self.is_subject(it) => (HeldBy::Subject, Some(it)),
+            Occupant::Thread(it) => (HeldBy::Other, Some(it)),
+            Occupant::Idle => (HeldBy::Idle, None),
+            Occupant::Unknown => (HeldBy::Unknown, None),
+        };
+        let family = waiter.map(|waiter| self.history.life(waiter).family).unwrap_or_default();
+        let id = self.child(parent, Key { thread, family, ..Key::of(What::CpuWait(held_by)) });
+        waiter.inspect(|&waiter| self.involve(id, waiter));
+        id
     }
 
     pub fn add_up(mut self) -> Self {

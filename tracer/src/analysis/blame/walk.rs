@@ -19,14 +19,14 @@ struct Link<'a> {
 
 #[derive(Default)]
 struct Visit {
-    hint: usize,
+    hint: Cursor,
     on_chain: bool,
 }
 
 pub(super) struct Walker<'a> {
     pub tally: Tally<'a>,
     pub episodes: Episodes,
-    pub steps: usize,
+    steps: usize,
     visits: IdMap<Utid, Visit>,
     chain: Vec<Link<'a>>,
 }
@@ -37,7 +37,8 @@ impl<'a> Walker<'a> {
         Self { tally: Tally::new(history, subject), episodes, steps, visits, chain }
     }
 
-    pub fn walk(&mut self, victim: Utid, stretch: Stretch) {
+    /// Returns how many steps all walks so far have taken.
+    pub fn walk(&mut self, victim: Utid, stretch: Stretch) -> usize {
         let history = self.tally.history;
         self.descend(victim, stretch, ROOT, false);
         while let Some(link) = self.chain.last_mut() {
@@ -60,18 +61,19 @@ impl<'a> Walker<'a> {
                     // Only a trace that contradicts itself has a cycle.
                     let is_new = |&it: &Utid| self.visits.get(it).is_none_or(|it| !it.on_chain);
                     if let Some(awaited) = wait.awaited().filter(is_new) {
-                        let entry = self.tally.link(entry, wait, awaited, time);
+                        let entry = self.tally.link(entry, id, awaited, time);
                         self.descend(awaited, piece, entry, in_episode);
                     } else {
-                        let leaf = self.tally.chain_end(entry, thread, wait, time);
+                        let leaf = self.tally.chain_end(entry, thread, id, time);
                         self.tally.entries[leaf].count_wait(wait, time);
                     }
                 }
             }
         }
+        self.steps
     }
 
-    #[inline]
+    #[inline(always)]
     fn descend(&mut self, thread: Utid, stretch: Stretch, entry: EntryId, in_episode: bool) {
         let visit = self.visits.get_or_insert_with(thread, Visit::default);
         visit.on_chain = true;

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::closing::argument;
 use super::columns::*;
 use super::*;
 use crate::analysis::WaitBucket;
 use crate::analysis::summary::*;
+use crate::output::command::why_command;
 use crate::output::escape;
 use crate::output::table::Column;
 
@@ -45,7 +45,8 @@ impl Report<'_> {
         let (summary, top) = (self.summary, self.top);
         self.top = top.map(|top| top.div_ceil(2));
         let title = "FINDINGS, costliest first";
-        let shown = self.section(title, summary.findings.iter(), |finding| finding.cost_ns);
+        // They are in order already, and the sort is stable.
+        let shown = self.section(title, summary.findings.iter(), |_| Nanos(1));
         self.top = top;
         if shown.is_none() {
             self.page.heading(&format!("FINDINGS: {}", none_found(summary)));
@@ -163,6 +164,9 @@ pub fn sentences(finding: &Finding, summary: &Summary) -> String {
     {
         text += &format!(" {} may run only on CPU {cpus}.", escape::text(&worst_hit.name));
     }
+    if worst_hit.gives_way {
+        text += &format!(" {} has nice 19, and so gives way.", escape::text(&worst_hit.name));
+    }
     match (finding.kind, &finding.quota) {
         (FindingKind::Throttling, _) => {}
         (_, Some(limit)) => {
@@ -197,23 +201,13 @@ fn quota(quota: &CgroupQuota) -> String {
 
 /// It zooms in on a spike, and otherwise keeps the summary's window.
 pub fn command(finding: &Finding, summary: &Summary, path: Option<&Path>) -> String {
-    let mut command = format!("schedtrace why {}", path.map_or("FILE".into(), argument));
     let worst_hit = finding.victims.as_ref().map(|victims| &victims.worst_hit);
-    if let Some(thread) = worst_hit {
-        let name = || format!(" {}", escape::shell(&thread.name.0));
-        command += &thread.tid.map_or_else(name, |tid| format!(" {tid}"));
-    }
     let spike =
         worst_hit.filter(|it| it.is_spike).and_then(|it| it.worst_start_ns.zip(it.worst_ns));
     let is_cut = summary.duration_ns < summary.trace_duration_ns;
-    if let Some((start, length)) =
-        spike.or(is_cut.then_some((summary.start_ns, summary.duration_ns)))
-    {
-        let from = start - summary.trace_start_ns;
-        let (from, to) = (from.0 / 1_000_000, (from + length).0.div_ceil(1_000_000));
-        command += &format!(" --from {from}ms --to {to}ms");
-    }
-    command
+    let window = spike.or(is_cut.then_some((summary.start_ns, summary.duration_ns)));
+    let window = window.map(|(start, length)| (start - summary.trace_start_ns, length));
+    why_command(path, worst_hit.map(|it| (it.tid, &it.name)), window)
 }
 
 pub fn threads_label(threads: &Threads) -> String {

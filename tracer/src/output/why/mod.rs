@@ -8,8 +8,7 @@ mod words;
 
 use std::path::Path;
 
-use super::escape;
-use super::summary::argument;
+use super::command::why_command;
 use super::table::Page;
 use super::units::*;
 use crate::analysis::blame::*;
@@ -139,17 +138,7 @@ fn worst(page: &mut Page, blame: &Blame, file: &Path, leads: bool) {
     }
 }
 
-/// The command whose window is the delay, and at most 4% more.
 fn zoom(blame: &Blame, delay: &Delay, file: &Path) -> String {
-    let digits = (delay.duration_ns.0 / 50).clamp(1, 1_000_000).ilog10();
-    let (step, decimals) = (10u64.pow(digits), 6 - digits as usize);
-    let millis = |steps: u64| match (steps / (1_000_000 / step), steps % (1_000_000 / step)) {
-        (whole, 0) => format!("{whole}ms"),
-        (whole, fraction) => format!("{whole}.{fraction:0decimals$}ms"),
-    };
-    let from = delay.ts - blame.trace_start_ns;
-    let (from, to) = (millis(from.0 / step), millis((from + delay.duration_ns).0.div_ceil(step)));
-    let victim = &delay.victim;
-    let thread = victim.tid.map_or_else(|| escape::shell(&victim.name.0), |tid| tid.to_string());
-    format!("schedtrace why {} {thread} --from {from} --to {to}", argument(file))
+    let window = (delay.ts - blame.trace_start_ns, delay.duration_ns);
+    why_command(Some(file), Some((delay.victim.tid, &delay.victim.name)), Some(window))
 }

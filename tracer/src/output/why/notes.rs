@@ -7,11 +7,13 @@ use crate::timeline::{Nanos, Source};
 
 /// Fewer would not explain much kernel time.
 const MANY_PAGE_FAULTS: u64 = 10_000;
+/// So many sleeps, none longer on average, look like a loop that polls.
+const POLLS: (u64, Nanos) = (50, Nanos::from_millis(5));
 const BEST_SOURCE: &str = "as root, with --source ebpf";
 
 pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
     let notes = blame.notes.iter().map(|note| sentence(blame, note));
-    notes.chain(doubt(blame)).chain(unseen_holder(blame))
+    notes.chain(gives_way(blame)).chain(doubt(blame)).chain(unseen_holder(blame))
 }
 
 fn unseen_holder(blame: &Blame) -> Option<String> {
@@ -21,13 +23,46 @@ fn unseen_holder(blame: &Blame) -> Option<String> {
         .then(|| format!("To see who held the CPU, record {BEST_SOURCE}."))
 }
 
-/// A chain that ends in a sleep looks the same for a held lock as for an empty queue.
+/// The holder of the CPU may have won only because the waiter asked to lose.
+fn gives_way(blame: &Blame) -> Option<String> {
+    let part = &blame.causes_by_name.first()?.part;
+    let waiter = &part.waiters.as_ref().filter(|waiters| waiters.is_alike)?.first;
+    let holder = &part.group.as_ref()?.first;
+    let rank = match (waiter.policy, waiter.nice) {
+        (Some("idle"), _) if holder.policy != waiter.policy => "policy idle".into(),
+        (_, Some(nice @ 1..)) if holder.nice < waiter.nice => format!("nice {nice}"),
+        _ => return None,
+    };
+    Some(format!("{} has {rank}, and so gives way.", words::name(waiter)))
+}
+
+/// What the first cause could also mean.
 fn doubt(blame: &Blame) -> Option<String> {
-    let cause = blame.causes_by_name.first().filter(|cause| !cause.through.is_empty())?;
-    let syscall = cause.through[0].details.syscall.as_deref().unwrap_or_default();
+    let (cause, subject) = (blame.causes_by_name.first()?, words::subject(blame));
+    let guess = cause.through.iter().find(|link| link.details.late || link.details.retried);
+    if let Some(Part { details, group: Some(awaited), .. }) = guess {
+        let awaited = words::group(awaited);
+        return Some(match details.late {
+            true => format!(
+                "Wakeups come through {awaited}. They fell due at unknown moments of its wait, so this is an upper bound."
+            ),
+            false => format!(
+                "Timeouts that led to no work, until {awaited} brought some, count as waits for it."
+            ),
+        });
+    }
+    let Some(own) = cause.through.first() else {
+        let Part { kind, duration_ns, details, .. } = &cause.part;
+        let sleeps = details.waits.filter(|&waits| *kind == Kind::Timer && waits >= POLLS.0)?;
+        return (duration_ns.0 / sleeps <= POLLS.1.0).then(|| {
+            format!("If {subject} polls for a lock or a flag, no wakeup shows whom it waits for.")
+        });
+    };
+    // A chain that ends in a sleep looks the same for a held lock as for an empty queue.
+    let syscall = own.details.syscall.as_deref().unwrap_or_default();
     let is_in_doubt = cause.idle || syscall.starts_with("epoll") || cause.ends_asleep();
-    (is_in_doubt && !syscall.starts_with("wait")).then(|| {
-        let subject = words::subject(blame);
+    let is_no_queue = ["wait", "flock", "fcntl"].iter().any(|stem| syscall.starts_with(stem));
+    (is_in_doubt && !is_no_queue).then(|| {
         format!("If {subject} was waiting for work, not for a lock or a reply, that is no delay.")
     })
 }
@@ -69,6 +104,9 @@ fn sentence(blame: &Blame, note: &Note) -> String {
             let place = words::place(&Details { syscall, blocked_function, ..Details::default() });
             let share = percent(duration_ns.0, of_ns.0);
             format!("Going by samples, {share} of its blocked time was{place}.")
+        }
+        Note::TimersUnseen => {
+            "On PREEMPT_RT, a busy real-time thread can make timers late. To see that, record with -a.".into()
         }
         Note::Steal { cpu, duration_ns } => format!(
             "The hypervisor withheld CPU {cpu} for {} of the time (steal), which swells \"running\".",

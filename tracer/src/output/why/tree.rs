@@ -140,6 +140,9 @@ fn row(Node { part, children }: &Node, owner: impl Fn(Option<&Group>) -> String)
     };
     let text = match part.details.unborn {
         true => format!("yet to be started by {}", words::group(awaited)),
+        false if part.details.retried => {
+            format!("{}{waits}, until woken by {}", words::doing(part), words::group(awaited))
+        }
         false => {
             let all = if part.details.waits > Some(1) && awaited.count == 1 { "all " } else { "" };
             format!("{}{waits}, {all}ended by {}", words::doing(part), words::group(awaited))

@@ -94,15 +94,19 @@ pub fn is_plain_sleep(details: &Details) -> bool {
 }
 
 /// What a leaf's thread was doing, to follow "was".
-pub fn doing(Part { kind, details, .. }: &Part) -> String {
-    let place = place(details);
+pub fn doing(Part { kind, details, group, .. }: &Part) -> String {
+    let (place, are_many) = (place(details), group.as_ref().is_some_and(|it| it.count > 1));
     match kind {
+        Kind::Blocked if details.retried => format!("polling{place} with timeouts"),
+        Kind::Blocked if details.late => format!("overdue{place}"),
         Kind::Blocked => format!("blocked{place}"),
         Kind::Running => "running".into(),
         Kind::CpuWait => "waiting for a CPU".into(),
         Kind::Throttled => format!("throttled by {}", quota(details.limit.as_ref())),
         Kind::Timer if details.state == Some("D") => format!("held{place} until a timer"),
+        Kind::Timer if is_plain_sleep(details) && are_many => format!("asleep{place} on timers"),
         Kind::Timer if is_plain_sleep(details) => format!("asleep{place} until its timer"),
+        Kind::Timer if are_many => format!("waiting{place} until they timed out"),
         Kind::Timer => format!("waiting{place} until it timed out"),
         Kind::Io => format!("waiting for I/O{place}"),
         Kind::Irq => match details.interrupt.as_deref() {
@@ -119,6 +123,9 @@ pub fn doing(Part { kind, details, .. }: &Part) -> String {
             let by =
                 details.resumed_by.as_ref().map(|by| format!(", until {} resumed it", thread(by)));
             format!("{how}{}", by.unwrap_or_default())
+        }
+        Kind::Unwoken if let Some(sender) = &details.signalled_by => {
+            format!("blocked{place} until {} cut that short, probably by a signal", thread(sender))
         }
         Kind::Unwoken if details.state == Some("D") => {
             format!("still stuck{place}, uninterruptibly, at the trace's end")

@@ -1,9 +1,15 @@
 //! Turns a stream into a `History`.
 
+mod calls;
+mod carriers;
+mod hindsight;
 mod waits;
 
 use rustc_hash::FxHashMap;
 
+use self::calls::Calls;
+use self::carriers::Carriers;
+use self::hindsight::Hindsight;
 use super::history::*;
 use super::model::Reason;
 use super::{names, notes};
@@ -22,6 +28,10 @@ struct Keeper {
     window: Window,
     threads: IdMap<Utid, Watch>,
     wait_ids: FxHashMap<Wait, WaitId>,
+    calls: Calls,
+    carriers: Carriers,
+    /// Where the thread that is being woken last ran.
+    woken_on: Option<Cpu>,
     open_gaps: usize,
     last_gap_end: Option<Timestamp>,
     /// Set once the stream has ended.
@@ -37,6 +47,10 @@ struct Watch {
     kernel_thread: bool,
     /// How it last left a blocked state, if that was seen.
     woken: Option<Woken>,
+    is_carrier: bool,
+    /// Its latest blocked stretch, which the next is mostly like.
+    usual: Option<(Wait, Doing)>,
+    hindsight: Hindsight,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +68,9 @@ impl HistoryBuilder {
 
     #[inline]
     pub fn event(&mut self, event: &Event) {
+        if let Event::Wake(wake) = event {
+            self.keeper.wake(wake);
+        }
         if !matches!(event, Event::Switch(_) | Event::Wake(Wake { created: false, .. })) {
             self.keeper.rare_event(event);
         }
@@ -69,6 +86,8 @@ impl HistoryBuilder {
         let now = self.tracker.now();
         self.keeper.end = Some(now);
         self.tracker.finish(&mut self.keeper);
+        let living: Vec<_> = self.keeper.threads.iter().map(|(thread, _)| thread).collect();
+        living.into_iter().for_each(|thread| self.keeper.settle_retries(thread));
         let gone = self.keeper.intern(Wait::unknown(Reason::Source));
         let Keeper { mut history, window, .. } = self.keeper;
         history.window = window.from.max(history.catalog.trace.ts)..window.to.min(now);
@@ -86,9 +105,25 @@ impl HistoryBuilder {
 }
 
 impl Keeper {
+    #[inline(always)]
+    fn wake(&mut self, wake: &Wake) {
+        self.woken_on = Some(wake.cpu);
+        if let Waker::Thread(waker) = wake.waker
+            && let Some(watch) = self.threads.get_mut(waker)
+        {
+            watch.hindsight.has_woken_another = true;
+        }
+    }
+
     fn rare_event(&mut self, event: &Event) {
         self.history.catalog.declare(event);
         match *event {
+            Event::Start(ref trace) => {
+                let release = trace.kernel.as_deref().unwrap_or_default();
+                self.history.is_real_time = carriers::is_real_time_release(release);
+            }
+            Event::Syscall { id, ref name } => self.calls.declare(id, name),
+            Event::Exit { thread, .. } => self.exit(thread),
             Event::Thread(ref info) => self.declare_thread(info),
             Event::Wake(Wake { thread, waker: Waker::Thread(creator), .. })
                 if self.history.lives.get(creator).is_some() =>
@@ -96,7 +131,7 @@ impl Keeper {
                 let until = Until::CreatedBy(creator);
                 let unborn = self.intern(Wait { until, ..Wait::unknown(Reason::Source) });
                 if let Some(life) = self.history.lives.get_mut(thread) {
-                    life.track.set_first(unborn);
+                    life.track.revise(0..1, |_| unborn);
                 }
             }
             Event::Gap { .. } => self.open_gaps += 1,
@@ -124,6 +159,8 @@ impl Keeper {
         let watch = self.threads.get_or_insert_with(info.utid, Watch::default);
         (watch.in_scope, watch.kernel_thread) = (info.in_scope, info.kernel_thread);
         watch.was_outside |= !info.in_scope;
+        watch.is_carrier = self.carriers.declare(info);
+        self.history.is_real_time |= carriers::is_real_time_thread(info);
     }
 
     /// A rise counts only between two samples that are both in the window.
@@ -159,15 +196,31 @@ impl Keeper {
         }
     }
 
-    #[inline]
-    fn intern(&mut self, wait: Wait) -> Doing {
-        Doing::Waiting(*self.wait_ids.entry(wait).or_insert_with(|| {
-            self.history.waits.push(wait);
-            WaitId(self.history.waits.len() as u32 - 1)
-        }))
+    #[inline(never)]
+    fn rare_doing(&mut self, interval: &Interval, was_outside: bool) -> Doing {
+        let wait = match (interval.state, interval.throttled_by) {
+            (_, Some(cgroup)) => Wait::ending(State::Runnable, ChainEnd::Throttled(cgroup)),
+            (state, _) if state.has_exited() => {
+                Wait::ending(state, ChainEnd::Stopped { resumed_by: None })
+            }
+            _ => {
+                if let Some(watch) = self.threads.get_mut(interval.thread) {
+                    (watch.woken, watch.hindsight) = Default::default();
+                }
+                if interval.sampled.is_some_and(State::is_blocked) {
+                    self.sampled_asleep(interval);
+                }
+                Wait::unknown(self.blindness(was_outside, interval.start))
+            }
+        };
+        self.intern(wait)
     }
 
-    #[inline]
+    fn intern(&mut self, wait: Wait) -> Doing {
+        intern(&mut self.wait_ids, &mut self.history.waits, wait)
+    }
+
+    #[inline(always)]
     fn keep(&mut self, thread: Utid, stretch: Stretch, doing: Doing) {
         let inside = stretch.start.max(self.window.from)..stretch.end.min(self.window.to);
         if let Some(life) = self.history.lives.get_mut(thread).filter(|_| !inside.is_empty()) {
@@ -178,34 +231,30 @@ impl Keeper {
     }
 }
 
+fn intern(ids: &mut FxHashMap<Wait, WaitId>, waits: &mut Vec<Wait>, wait: Wait) -> Doing {
+    Doing::Waiting(*ids.entry(wait).or_insert_with(|| {
+        waits.push(wait);
+        WaitId(waits.len() as u32 - 1)
+    }))
+}
+
 impl Observer for Keeper {
-    #[inline]
+    #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
         let Interval { thread, start, end, state, cpu, .. } = *interval;
         let Some(watch) = self.threads.get_mut(thread) else { return };
         let was_outside = std::mem::replace(&mut watch.was_outside, !watch.in_scope);
-        if state.is_blocked() || state == State::Unknown {
-            watch.woken =
-                interval.waker.map(|by| Woken { ts: end, by, was_idle: state == State::Idle });
+        if watch.is_carrier {
+            self.carriers.interval(interval);
         }
-        if end <= self.window.from || start >= self.window.to {
-            return;
-        }
-        let ending = |end| Wait { state, syscall: None, stack: None, until: Until::End(end) };
-        let doing = match (state, interval.throttled_by) {
-            (State::Running, _) => Doing::Running(cpu),
-            (_, None) if state.waits_for_cpu() => Doing::CpuWait(cpu),
-            (_, Some(cgroup)) => {
-                self.intern(Wait { state: State::Runnable, ..ending(ChainEnd::Throttled(cgroup)) })
+        let doing = match state {
+            State::Running => {
+                watch.hindsight.ran += interval.duration();
+                Doing::Running(cpu)
             }
+            _ if state.waits_for_cpu() && interval.throttled_by.is_none() => Doing::CpuWait(cpu),
             _ if state.is_blocked() => return self.keep_blocked(interval, was_outside),
-            _ if state.has_exited() => self.intern(ending(ChainEnd::Stopped { resumed_by: None })),
-            _ => {
-                if interval.sampled.is_some_and(State::is_blocked) {
-                    self.sampled_asleep(interval);
-                }
-                self.intern(Wait::unknown(self.blindness(was_outside, start)))
-            }
+            _ => self.rare_doing(interval, was_outside),
         };
         self.keep(thread, start..end, doing);
     }

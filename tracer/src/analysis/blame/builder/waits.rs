@@ -1,10 +1,10 @@
 //! Decides what a blocked thread waited for.
 
+use super::calls::Call;
 use super::*;
+use crate::analysis::context::REAL_TIME_POLICIES;
 
 const BLOCK_SOFTIRQ: Softirq = Softirq(4);
-/// Parts of the names of system calls. Some file systems do not mark their waits in these as I/O.
-const FILE_SYSCALLS: [&str; 3] = ["sync", "read", "write"];
 
 impl Keeper {
     /// Why something was not seen at or after `since`.
@@ -18,13 +18,13 @@ impl Keeper {
         }
     }
 
+    #[inline(always)]
     fn until(&self, blocked: &Interval, was_outside: bool) -> Until {
         let waking_thread = match blocked.waker {
             Some(Waker::Thread(thread)) => self.history.lives.get(thread).map(|_| thread),
             _ => None,
         };
-        let is_plain_sleep =
-            || self.history.syscall(blocked.syscall).is_some_and(|name| name.contains("nanosleep"));
+        let is_plain_sleep = || self.calls.get(blocked.syscall) == Call::Sleep;
         Until::End(match (blocked.state, blocked.waker, waking_thread) {
             (State::Stopped | State::Traced | State::Parked, _, resumed_by) => {
                 ChainEnd::Stopped { resumed_by }
@@ -43,19 +43,19 @@ impl Keeper {
     }
 
     /// Whether a wait was for a disk, given what ended it.
+    #[inline(always)]
     fn is_io(&self, blocked: &Interval, waker: Option<Waker>) -> bool {
-        let syscall = || self.history.syscall(blocked.syscall).unwrap_or_default();
+        let call = || self.calls.get(blocked.syscall);
         match (blocked.state, waker) {
             (State::UninterruptibleIo, _) | (_, Some(Waker::Softirq(BLOCK_SOFTIRQ))) => true,
-            (State::Uninterruptible, Some(Waker::Irq(_))) => {
-                FILE_SYSCALLS.iter().any(|word| syscall().contains(word))
-            }
-            (State::Sleeping, Some(Waker::Irq(_))) => syscall().ends_with("getevents"),
+            (State::Uninterruptible, Some(Waker::Irq(_))) => call() == Call::File,
+            (State::Sleeping, Some(Waker::Irq(_))) => call() == Call::AsyncIo,
             _ => false,
         }
     }
 
     /// The kernel thread that completed a wait's I/O, and when the device was done and woke it.
+    #[inline(always)]
     fn completion(&self, blocked: &Interval) -> Option<(Utid, Timestamp)> {
         let Some(Waker::Thread(waker)) = blocked.waker else { return None };
         let woken = self.threads.get(waker).filter(|watch| watch.kernel_thread)?.woken?;
@@ -63,19 +63,66 @@ impl Keeper {
         (is_io && blocked.start < woken.ts).then_some((waker, woken.ts))
     }
 
+    /// The late kernel thread that delivered a wait's timer or interrupt, and since when it was late.
+    #[cold]
+    fn delivery(&self, blocked: &Interval) -> Option<(Utid, Timestamp)> {
+        let info = self.history.info(blocked.thread);
+        let is_on_wheel = info.kernel_thread
+            || blocked.state != State::Sleeping
+            || self.calls.get(blocked.syscall) == Call::Socket;
+        let is_real_time = info.context.policy.is_some_and(|it| REAL_TIME_POLICIES.contains(&it));
+        // Any other timer expires in a hard interrupt, whichever thread that lands on.
+        let is_soft_timer = is_on_wheel || (self.history.is_real_time && !is_real_time);
+        let waker = blocked.waker.filter(|&waker| waker != Waker::Timer || is_soft_timer)?;
+        self.carriers.of(waker, blocked.end, self.woken_on)
+    }
+
+    #[inline(never)]
     pub(super) fn keep_blocked(&mut self, blocked: &Interval, was_outside: bool) {
-        let Interval { thread, start, end, state, syscall, .. } = *blocked;
-        let stack = blocked.stack(StackRole::Kernel);
-        let wait = |until| Wait { state, syscall, stack, until };
-        let (start, until) = match self.completion(blocked) {
-            Some((completer, done)) => {
-                let io = self.intern(wait(Until::End(ChainEnd::Io)));
-                self.keep(thread, start..done, io);
-                (done, Until::WokenBy(completer))
+        let Interval { thread, start, end, state, .. } = *blocked;
+        // A stop is the same, whichever call it interrupts.
+        let syscall = blocked.syscall.filter(|_| state != State::Stopped);
+        let (stack, manner) = (blocked.stack(StackRole::Kernel), Manner::Plain);
+        let wait = Wait { state, syscall, stack, until: self.until(blocked, was_outside), manner };
+        let delivery = if self.carriers.are_punctual() { None } else { self.delivery(blocked) };
+        let first_change = self.history.life(thread).track.len();
+        if let Some((completer, done)) = self.completion(blocked) {
+            let io = Wait { until: Until::End(ChainEnd::Io), ..wait };
+            self.keep_wait(thread, start..done, io);
+            self.keep_wait(thread, done..end, Wait { until: Until::WokenBy(completer), ..wait });
+        } else if let Some((carrier, since)) = delivery {
+            let late = Wait { until: Until::WokenBy(carrier), manner: Manner::Late, ..wait };
+            self.keep_wait(thread, start..since, wait);
+            self.keep_wait(thread, start.max(since)..end, late);
+        } else {
+            self.keep_wait(thread, start..end, wait);
+        }
+        if let Some(watch) = self.threads.get_mut(thread).filter(|watch| watch.kernel_thread) {
+            let ts = delivery.map_or(end, |(_, since)| since.max(start));
+            watch.woken = blocked.waker.map(|by| Woken { ts, by, was_idle: state == State::Idle });
+        }
+        match (state, wait.until) {
+            (State::Sleeping, until) => {
+                self.slept(blocked, until, first_change..self.history.life(thread).track.len());
             }
-            None => (start, self.until(blocked, was_outside)),
+            (State::Stopped, Until::End(ChainEnd::Stopped { resumed_by: Some(by) })) => {
+                self.resumed(thread, by);
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn keep_wait(&mut self, thread: Utid, stretch: Stretch, wait: Wait) {
+        let is_inside = stretch.end > self.window.from && stretch.start < self.window.to;
+        let Some(watch) = self.threads.get_mut(thread).filter(|_| is_inside) else { return };
+        let doing = match watch.usual {
+            Some((usual, doing)) if usual == wait => doing,
+            _ => {
+                let doing = intern(&mut self.wait_ids, &mut self.history.waits, wait);
+                watch.usual.insert((wait, doing)).1
+            }
         };
-        let doing = self.intern(wait(until));
-        self.keep(thread, start..end, doing);
+        self.keep(thread, stretch, doing);
     }
 }

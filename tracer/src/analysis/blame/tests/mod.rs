@@ -1,4 +1,5 @@
 mod chains;
+mod disguises;
 mod limits;
 mod properties;
 mod subjects;

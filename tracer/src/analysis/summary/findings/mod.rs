@@ -15,6 +15,7 @@ use self::rules::Complaint;
 use super::account::ThreadAccount;
 use super::members::{Members, NameId, Suspects, Who};
 use super::{BlockedIn, Held, Summary, Threads};
+use crate::analysis::context::{cpu_ranges, quota_over};
 use crate::analysis::latency::Wait;
 use crate::timeline::*;
 
@@ -76,6 +77,8 @@ pub struct WorstHit {
     pub worst_start_ns: Option<Timestamp>,
     /// But for that episode and its like, it would be no finding.
     pub is_spike: bool,
+    /// It has nice 19, and so asked to wait. Such findings come last.
+    pub gives_way: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -162,7 +165,8 @@ impl Cases {
         let cases = cases.into_values().filter(|case| case.has_spike || case.cost >= floor);
         let mut findings: Vec<_> = cases.map(|it| it.finding(summary, catalog, members)).collect();
         findings.extend(machine::findings(summary, catalog.trace.sees));
-        findings.sort_by_key(|finding| Reverse(finding.cost_ns));
+        let gives_way = |it: &Finding| it.victims.as_ref().is_some_and(|it| it.worst_hit.gives_way);
+        findings.sort_by_key(|finding| (gives_way(finding), Reverse(finding.cost_ns)));
         findings
     }
 }
@@ -181,9 +185,11 @@ impl Case {
         let ((complaint, info), sees) = (self.worst_hit, catalog.trace.sees);
         let mut finding = Finding::bare(complaint.kind, self.cost, self.observed);
         let possible_quota =
-            || quota_over(info.context.cgroup?, catalog).filter(|_| !sees.throttling);
-        let allowed = info.context.affinity.as_deref().and_then(count_cpus);
-        let is_confined = allowed.is_some_and(|it| it < summary.cpus.len() as u64);
+            || quota_over(info.context.cgroup?, catalog).filter(|_| !sees.throttling).map(quota_of);
+        let allowed = info.context.affinity.as_deref().and_then(cpu_ranges);
+        let is_confined = allowed.is_some_and(|ranges| {
+            ranges.iter().map(ExactSizeIterator::len).sum::<usize>() < summary.cpus.len()
+        });
         match complaint.kind {
             FindingKind::CpuContention => {
                 finding.held_by = self.suspects.describe(members).into_iter().take(3).collect();
@@ -222,6 +228,7 @@ impl Case {
                 worst_ns: worst.map(|wait| wait.length),
                 worst_start_ns: worst.map(|wait| wait.start),
                 is_spike: !complaint.is_steady,
+                gives_way: complaint.gives_way,
             },
         });
         finding
@@ -231,24 +238,4 @@ impl Case {
 fn quota_of(cgroup: &CgroupInfo) -> CgroupQuota {
     let (quota_ns, period_ns) = cgroup.quota.map(|quota| (quota.runtime, quota.period)).unzip();
     CgroupQuota { cgroup: Some(cgroup.path.clone()), quota_ns, period_ns }
-}
-
-/// That of the cgroup, or of its nearest ancestor with one.
-fn quota_over(cgroup: CgroupId, catalog: &Catalog) -> Option<CgroupQuota> {
-    let path = &catalog.cgroups.get(&cgroup)?.path.0;
-    let covers = |other: &&CgroupInfo| {
-        let below = path.strip_prefix(other.path.0.strip_suffix(b"/").unwrap_or(&other.path.0));
-        other.quota.is_some() && matches!(below, Some([] | [b'/', ..]))
-    };
-    let cgroups = catalog.cgroups.values().map(|cgroup| &**cgroup);
-    cgroups.filter(covers).max_by_key(|cgroup| cgroup.path.0.len()).map(quota_of)
-}
-
-/// In a list such as `0-3,8`.
-fn count_cpus(list: &str) -> Option<u64> {
-    let count = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(u64::from(last.parse::<u16>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
-    };
-    list.split(',').map(count).sum()
 }

@@ -1,6 +1,7 @@
 //! When one thread's time is worth a word.
 
 use super::FindingKind;
+use crate::analysis::context::SCHED_IDLE;
 use crate::analysis::latency::Wait;
 use crate::analysis::summary::account::{Bucket, ThreadAccount};
 use crate::analysis::summary::is_recorder;
@@ -15,7 +16,6 @@ const LONG_STALL: Nanos = Nanos::from_millis(100);
 const STORM_SWITCHES_A_MILLISECOND: u64 = 5;
 const STORM_LEAST_SWITCHES: u64 = 1000;
 const STORM_LONGEST_RUN: Nanos = Nanos(50_000);
-const SCHED_IDLE: u8 = 5;
 
 /// What steady trouble must cost in all, in a trace of this length.
 pub(super) fn floor(duration: Nanos) -> Nanos {
@@ -38,6 +38,7 @@ pub(super) struct Complaint {
     pub cost: Nanos,
     pub is_steady: bool,
     pub has_spike: bool,
+    pub gives_way: bool,
     pub worst: Option<Wait>,
     pub throttled_by: Option<CgroupId>,
     pub blames: fn(Suspect) -> bool,
@@ -65,7 +66,16 @@ pub(super) fn complaints(
         let has_spike = cost >= long && worst.is_some_and(|wait| wait.length >= long);
         let throttled_by = thread.last_throttled.map(|(cgroup, ..)| cgroup);
         let is_steady = !info.kernel_thread && is_large_share(cost, seen);
-        Complaint { kind, cost, is_steady, has_spike, worst, throttled_by, blames }
+        Complaint {
+            kind,
+            cost,
+            is_steady,
+            has_spike,
+            gives_way: false,
+            worst,
+            throttled_by,
+            blames,
+        }
     };
 
     let (suspects, worst_wait) = (&thread.holders.suspects, totals.waits.worst());
@@ -80,6 +90,8 @@ pub(super) fn complaints(
     let is_often_late = contended.0 / totals.waits.count().max(1) >= 1_000_000 && !sees.only_totals;
     contention.is_steady |=
         !info.kernel_thread && is_often_late && contended >= running && contended.0 > seen.0 / 50;
+    contention.gives_way = info.context.nice == Some(19);
+    contention.has_spike &= !contention.gives_way;
     let idle = suspects.total(|suspect| suspect == Suspect::IdleCpu);
     let idle_cpu = complain(FindingKind::IdleCpu, idle, worst_wait, LONG_CPU_WAIT);
     let mut throttling =
@@ -94,7 +106,8 @@ pub(super) fn complaints(
     let storm = complain(FindingKind::WakeupStorm, running, None, LONG_STALL);
     let storm = Complaint { is_steady: is_storm, ..storm };
 
-    let yields = info.context.policy == Some(SCHED_IDLE) || info.context.nice == Some(19);
+    let yields =
+        info.context.policy == Some(SCHED_IDLE) || (contention.gives_way && info.kernel_thread);
     let is_short = is_short_lived(thread) && !info.kernel_thread;
     let is_ours = is_recorder(&info.name);
     // Many kernel threads wait for work in state D.

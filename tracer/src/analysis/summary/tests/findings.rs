@@ -70,6 +70,20 @@ fn some_threads_may_wait() {
     }
 }
 
+/// A starved thread with nice 19 is a finding, but after those that did not ask to wait.
+#[test]
+fn nice_19_comes_last() {
+    let mut s = Script::new(1);
+    let [batch, worker, hog] = ["batch", "worker", "hog"].map(|name| s.thread(name));
+    s.redeclare(batch, |info| info.context.nice = Some(19));
+    s.run(0, batch).run(0, worker).run(0, hog).at(300 * MS);
+    s.switch(0, State::Sleeping, Occupant::Thread(worker));
+    let events = s.at(1000 * MS).end();
+    assert_eq!(found(&events), [300, 1000].map(|cost| (FindingKind::CpuContention, cost)));
+    let text = crate::output::report(&full(&events), Some(10));
+    assert!(text.contains("2. batch (100) waited 1.00s") && text.contains("nice 19,"), "{text}");
+}
+
 /// One long wait is split among its holders, however many switches it spans, and though they exited.
 #[test]
 fn a_spike_is_shared_out() {

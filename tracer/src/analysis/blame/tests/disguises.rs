@@ -1,0 +1,160 @@
+//! Wakeups that are not what they seem.
+
+use super::*;
+
+fn text(blame: &Blame) -> String {
+    crate::output::why(blame, "x".as_ref()).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `victim` sleeps on `cpu`. From 10 ms to 100 ms `hog` keeps `carrier` off CPU 1, and `victim` is
+/// woken once that has run for `after` milliseconds.
+fn starved(carrier: &str, waker: Waker, call: &str, cpu: u16, after: u64) -> Vec<Event> {
+    let mut s = Script::new(2);
+    let [carrier] = sleepers(&mut s, [carrier]);
+    let [victim, hog] = ["victim", "hog"].map(|name| s.thread(name));
+    sleep_in(s.redeclare(carrier, |info| info.kernel_thread = true).run(cpu, victim), cpu, call);
+    s.run(1, hog).at(10 * MS).wake(carrier, 1, Waker::Interrupt).at(100 * MS);
+    s.switch(1, State::Sleeping, Occupant::Thread(carrier));
+    s.at((100 + after) * MS).wake(victim, cpu, waker).end()
+}
+
+/// A timer, softirq or interrupt that a starved kernel thread delivers leads to what starved it.
+#[test]
+fn a_late_delivery_leads_to_the_carriers_rival() {
+    for (carrier, waker, call, cpu) in [
+        ("ktimers/1", Waker::Timer, "clock_nanosleep", 1),
+        ("ksoftirqd/1", Waker::Timer, "recvfrom", 1),
+        ("ksoftirqd/1", Waker::Softirq(Softirq(3)), "epoll_wait", 0),
+        ("ksoftirqd/1", Waker::Softirq(Softirq(4)), "fsync", 0),
+        ("irq/24-eth0", Waker::Irq(IrqLine(24)), "poll", 0),
+    ] {
+        let events = starved(carrier, waker, call, cpu, 0);
+        let blame = explain(&events, "victim");
+        assert_eq!(sketch(&blame.cause.part), "CpuWait:hog 90000000", "{carrier} {call}");
+        assert_eq!(blame.worst_delays[0].duration_ns, Nanos(90 * MS));
+        assert!(text(&blame).contains(&format!("hog (102) kept {carrier} off CPU 1")));
+        assert_eq!(history(&events).explain(&Subject::WorstVictim).unwrap().name, blame.name);
+    }
+}
+
+/// A starved kernel thread is not blamed for a hard timer, another line, or work that came later.
+#[test]
+fn a_carrier_answers_only_for_its_backlog() {
+    for (carrier, waker, after, kind) in [
+        ("ksoftirqd/1", Waker::Timer, 0, Kind::Timer),
+        ("irq/24-eth0", Waker::Irq(IrqLine(25)), 0, Kind::Irq),
+        ("ksoftirqd/1", Waker::Softirq(Softirq(3)), 30, Kind::Irq),
+    ] {
+        let blame = explain(&starved(carrier, waker, "poll", 1, after), "victim");
+        assert_eq!((blame.cause.part.kind, blame.breakdown.len()), (kind, 1), "{carrier}");
+    }
+}
+
+/// I/O that a starved interrupt thread hands to a kworker is late for that reason too.
+#[test]
+fn a_late_delivery_shows_through_a_kworker() {
+    let mut s = Script::new(1);
+    let [irq, kworker] = sleepers(&mut s, ["irq/24-disk", "kworker/0:1"]);
+    let [writer, hog] = ["writer", "hog"].map(|name| s.thread(name));
+    s.redeclare(irq, |it| it.kernel_thread = true).redeclare(kworker, |it| it.kernel_thread = true);
+    s.run(0, writer).switch(0, State::UninterruptibleIo, Occupant::Thread(hog));
+    s.at(10 * MS).wake(irq, 0, Waker::Irq(IrqLine(24))).at(100 * MS).run(0, irq);
+    s.wake(kworker, 0, Waker::Irq(IrqLine(24))).run(0, kworker);
+    let events = s.wake(writer, 0, Waker::Thread(kworker)).end();
+    assert_eq!(sketch(&explain(&events, "writer").cause.part), "CpuWait:hog 90000000");
+}
+
+/// A scoped trace of PREEMPT_RT says that it cannot see late timers.
+#[test]
+fn unseen_carriers_are_noted() {
+    for (release, is_noted) in [("6.1.0-40-rt-amd64", true), ("6.1.0-40-virt", false)] {
+        let mut s = Script::with(1, |it| (it.scoped, it.kernel) = (true, Some(release.into())));
+        let [thread] = sleepers(&mut s, ["ticker"]);
+        let blame = explain(&s.at(100).wake(thread, 0, Waker::Timer).end(), "ticker");
+        assert_eq!(blame.notes.contains(&Note::TimersUnseen), is_noted);
+    }
+}
+
+/// `poller` times out thrice while `producer` runs. That wakes it, and it then runs for `work`.
+fn polling(work: u64, then: impl FnOnce(&mut Script, Utid)) -> Vec<Event> {
+    let mut s = Script::new(2);
+    let [poller, producer] = ["poller", "producer"].map(|name| s.thread(name));
+    s.redeclare(poller, |info| info.tid = Some(Tid(999)));
+    sleep_in(s.run(1, producer).run(0, poller), 0, "futex");
+    for due in [100, 200, 300] {
+        sleep_in(s.at(due).wake(poller, 0, Waker::Timer).run(0, poller).at(due + 2), 0, "futex");
+    }
+    s.at(350).wake(poller, 0, Waker::Thread(producer)).run(0, poller).at(350 + work);
+    then(&mut s, poller);
+    s.end()
+}
+
+fn die(s: &mut Script, thread: Utid) {
+    s.leave(0, State::Dead).push(|ts| Event::Exit { ts, thread });
+}
+
+/// Timeouts are waits for the thread that ends the series, even where the window ends before it.
+#[test]
+fn polling_waits_for_whoever_ends_it() {
+    let events = polling(20, |s, _| sleep_in(s, 0, "futex"));
+    let blame = explain(&events, "poller");
+    assert_eq!(sketch(&blame.cause.part), "Running:producer 344");
+    assert!(text(&blame).contains("polling in futex with timeouts, 3 waits, until woken by"));
+    let early = history_within(&events, Window { from: Timestamp(0), to: Timestamp(50) });
+    let blame = early.explain(&Subject::Named("poller".into())).unwrap();
+    assert_eq!(sketch(&blame.cause.part), "Running:producer 50");
+}
+
+/// A ticker that meets a lock, or is told to finish, slept of its own accord until then.
+#[test]
+fn a_ticker_is_no_poller() {
+    for events in [polling(2, |s, _| sleep_in(s, 0, "futex")), polling(20, die)] {
+        assert_eq!(sketch(&explain(&events, "poller").cause.part), "Timer 296");
+    }
+}
+
+/// `sender` runs, and at 100 wakes `target` from a call.
+fn woken(sender: &str, call: &str) -> (Script, [Utid; 2]) {
+    let mut s = Script::new(2);
+    let [target, sender] = ["target", sender].map(|name| s.thread(name));
+    sleep_in(s.run(1, sender).run(0, target), 0, call);
+    s.at(100).wake(target, 0, Waker::Thread(sender)).run(0, target).at(101);
+    (s, [target, sender])
+}
+
+/// Whoever kills a thread is not what it waited for, but a server's one reply is.
+#[test]
+fn a_killer_is_no_cause() {
+    for (sender, call, cause) in [
+        ("bash", "futex", "Unwoken 100"),
+        ("timeout", "read", "Unwoken 100"),
+        ("server", "read", "Running:server 100"),
+    ] {
+        let (mut s, [target, _]) = woken(sender, call);
+        die(&mut s, target);
+        let blame = explain(&s.end(), "target");
+        assert_eq!(sketch(&blame.cause.part), cause);
+        assert_eq!(text(&blame).contains("probably by a signal"), sender != "server");
+    }
+}
+
+/// Whoever stops a sleeping thread is not what it waited for.
+#[test]
+fn a_stopper_is_no_cause() {
+    let (mut s, [target, limiter]) = woken("limiter", "read");
+    s.leave(0, State::Stopped).at(300).wake(target, 0, Waker::Thread(limiter));
+    let blame = explain(&s.end(), "target");
+    assert_eq!(draw(&blame.breakdown), "Stopped 199, Unwoken 100, Running 1");
+}
+
+/// The one slow thread of a pool is named, and so is a nice value that makes its victim lose.
+#[test]
+fn a_straggler_is_not_lost_in_its_pool() {
+    let mut s = Script::new(1);
+    let [victim, slow, quick] = ["victim", "worker-1", "worker-2"].map(|name| s.thread(name));
+    s.redeclare(victim, |info| info.context.nice = Some(19));
+    s.run(0, victim).run(0, slow).at(90).run(0, quick);
+    let text = text(&explain(&s.at(100).end(), "victim"));
+    assert!(text.contains("(90%): worker-1 (101) kept victim off CPU 0."), "{text}");
+    assert!(text.contains("victim has nice 19"), "{text}");
+}

@@ -1,0 +1,165 @@
+//! A value for every moment: each holds until the next change.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::history::Stretch;
+use crate::timeline::Timestamp;
+
+pub(super) trait Packed: Copy {
+    fn pack(self) -> u32;
+    fn unpack(bits: u32) -> Self;
+}
+
+#[derive(Debug)]
+pub(super) struct Track<T> {
+    /// The low half of each change's time, and its value.
+    changes: Vec<(u32, u32)>,
+    /// Runs of changes whose times share the high half, which is about four seconds. Never empty.
+    epochs: Vec<Epoch>,
+    /// That of the last epoch.
+    high: u32,
+    values: PhantomData<T>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Epoch {
+    high: u32,
+    first: usize,
+}
+
+/// A change, and the epoch that it is in.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cursor {
+    index: usize,
+    epoch: usize,
+}
+
+fn halves(ts: Timestamp) -> (u32, u32) {
+    ((ts.0 >> 32) as u32, ts.0 as u32)
+}
+
+impl<T: Packed> Track<T> {
+    pub fn new(first: T) -> Self {
+        let (changes, epochs) = (vec![(0, first.pack())], vec![Epoch { high: 0, first: 0 }]);
+        Self { changes, epochs, high: 0, values: PhantomData }
+    }
+
+    pub fn len(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// `ts` is not before the last change.
+    #[inline(always)]
+    pub fn push(&mut self, ts: Timestamp, value: T) {
+        let (high, low) = halves(ts);
+        if high != self.high {
+            self.high = high;
+            self.epochs.push(Epoch { high, first: self.len() });
+        }
+        self.changes.push((low, value.pack()));
+    }
+
+    /// Replaces the values of some changes.
+    pub fn revise(&mut self, changes: Range<usize>, mut replace: impl FnMut(T) -> T) {
+        for (_, bits) in &mut self.changes[changes] {
+            *bits = replace(T::unpack(*bits)).pack();
+        }
+    }
+
+    /// The change that holds at `ts`. It is quickest if that lies just past `hint`.
+    #[inline]
+    pub fn seek(&self, ts: Timestamp, hint: Cursor) -> Cursor {
+        let (high, low) = halves(ts);
+        let epoch = match self.epochs[hint.epoch].high == high {
+            true => hint.epoch,
+            false => self.epochs.partition_point(|epoch| epoch.high <= high) - 1,
+        };
+        let Epoch { high: own, first } = self.epochs[epoch];
+        let end = self.epochs.get(epoch + 1).map_or(self.len(), |next| next.first);
+        let changes = &self.changes[..end];
+        let mut at = match hint.epoch == epoch && changes[hint.index].0 <= low {
+            _ if own < high => return Cursor { index: end - 1, epoch },
+            true => hint.index,
+            false if changes[first].0 <= low => first,
+            false => return Cursor { index: first - 1, epoch: epoch - 1 },
+        };
+        let mut stride = 1;
+        while changes.get(at + stride).is_some_and(|change| change.0 <= low) {
+            (at, stride) = (at + stride, stride * 2);
+        }
+        let rest = &changes[at + 1..end.min(at + stride)];
+        Cursor { index: at + rest.partition_point(|change| change.0 <= low), epoch }
+    }
+
+    /// The value at `cursor`, and when it stops holding. Moves on to the next, if there is one.
+    #[inline(always)]
+    pub fn step(&self, cursor: &mut Cursor) -> (T, Timestamp) {
+        let value = T::unpack(self.changes[cursor.index].1);
+        let Some(&(low, _)) = self.changes.get(cursor.index + 1) else {
+            return (value, Timestamp::MAX);
+        };
+        cursor.index += 1;
+        let is_new = self.epochs.get(cursor.epoch + 1).is_some_and(|it| it.first == cursor.index);
+        cursor.epoch += usize::from(is_new);
+        (value, Timestamp(u64::from(self.epochs[cursor.epoch].high) << 32 | u64::from(low)))
+    }
+
+    /// The pieces that tile `stretch`. `hint` is moved to the first.
+    #[inline]
+    pub fn during<'a>(&'a self, stretch: Stretch, hint: &mut Cursor) -> Pieces<'a, T> {
+        *hint = self.seek(stretch.start, *hint);
+        Pieces { track: self, cursor: *hint, left: stretch }
+    }
+}
+
+pub(super) struct Pieces<'a, T> {
+    track: &'a Track<T>,
+    cursor: Cursor,
+    left: Stretch,
+}
+
+impl<T: Packed> Iterator for Pieces<'_, T> {
+    type Item = (Stretch, T);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.left.is_empty() {
+            return None;
+        }
+        let (value, end) = self.track.step(&mut self.cursor);
+        let piece = self.left.start..end.min(self.left.end);
+        self.left.start = piece.end;
+        Some((piece, value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::timeline::{Occupant, Utid, testing};
+
+    proptest! {
+        #![proptest_config(testing::config(200))]
+
+        /// Across epochs, and from any hint, it finds what a search of the plain times does.
+        #[test]
+        fn it_agrees_with_a_list(mut times in vec(0..48u64, 0..30), asked in vec(0..56u64, 1..30)) {
+            let ts = |number: u64| Timestamp(number << 30);
+            let value = |index: usize| Occupant::Thread(Utid(index as u32));
+            let (mut track, mut hint) = (Track::new(value(0)), Cursor::default());
+            times.push(0);
+            times.sort();
+            (1..times.len()).for_each(|index| track.push(ts(times[index]), value(index)));
+            for at in asked {
+                let next = times.partition_point(|&time| time <= at);
+                let end = times.get(next).map_or(Timestamp::MAX, |&time| ts(time));
+                let first = track.during(ts(at)..Timestamp::MAX, &mut hint).next();
+                prop_assert_eq!(first, Some((ts(at)..end, value(next - 1))));
+            }
+        }
+    }
+}
