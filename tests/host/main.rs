@@ -8,4 +8,5 @@ mod query;
 mod record;
 mod sources;
 mod stacks;
+mod top;
 mod why;

@@ -10,6 +10,7 @@ mod reasons;
 mod record;
 mod sources;
 mod stacks;
+mod top;
 mod why;
 mod z_lockdown;
 

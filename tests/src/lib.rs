@@ -9,6 +9,7 @@ mod recording;
 mod report;
 pub mod stacks;
 mod terminal;
+pub mod top;
 mod truth;
 mod why;
 

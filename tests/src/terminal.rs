@@ -38,12 +38,31 @@ impl<'a> Terminal<'a> {
         self.tmux("capture-pane -p", &[])
     }
 
+    /// The screen with the escape sequences of its colours and styles.
+    pub fn styled_screen(&self) -> Result<String> {
+        self.tmux("capture-pane -p -e", &[])
+    }
+
+    pub fn resize(&self, columns: u16, lines: u16) -> Result<()> {
+        self.tmux(&format!("resize-window -x {columns} -y {lines}"), &[]).map(drop)
+    }
+
+    /// One of tmux's variables, such as `alternate_on` or `pane_tty`.
+    pub fn variable(&self, name: &str) -> Result<String> {
+        Ok(self.tmux("display-message -p", &[&format!("#{{{name}}}")])?.trim().to_owned())
+    }
+
     /// Returns the first screen that shows `text`.
     pub fn wait_for(&self, text: &str) -> Result<String> {
+        self.wait_until(text, |screen| screen.contains(text))
+    }
+
+    /// Returns the first screen of which `holds` is true.
+    pub fn wait_until(&self, what: &str, holds: impl Fn(&str) -> bool) -> Result<String> {
         let mut screen = String::new();
-        let shown = wait_until(text, || {
+        let shown = wait_until(what, || {
             screen = self.screen()?;
-            Ok(screen.contains(text))
+            Ok(holds(&screen))
         });
         shown.with_context(|| screen.clone()).map(|()| screen)
     }

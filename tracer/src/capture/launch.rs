@@ -3,8 +3,9 @@
 mod inherited;
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::{env, fmt, fs};
 
 use anyhow::{Context, Result};
@@ -26,6 +27,8 @@ pub struct Launch {
     invoker: Invoker,
     program: PathBuf,
     argv: Vec<OsString>,
+    /// With it, the command keeps off the terminal: it reads nothing there, and writes here.
+    pub log: Option<fs::File>,
 }
 
 /// Why a command cannot start. Downcast to it for the status that a shell would give.
@@ -53,7 +56,7 @@ impl Launch {
             };
             LaunchError::new(name, &invoker, &cause, found)
         })?;
-        Ok(Self { invoker, program, argv: argv.into() })
+        Ok(Self { invoker, program, argv: argv.into(), log: None })
     }
 
     /// The program's file name. Its arguments may hold secrets, so they are not on offer.
@@ -72,6 +75,15 @@ impl Launch {
         command.arg0(&self.argv[0]).args(&self.argv[1..]);
         if stdout_to_stderr {
             command.stdout(io::stderr());
+        }
+        if let Some(log) = &self.log {
+            command.stdout(log.try_clone()?);
+            if io::stderr().is_terminal() {
+                command.stderr(log.try_clone()?);
+            }
+            if io::stdin().is_terminal() {
+                command.stdin(Stdio::null());
+            }
         }
         if let Invoker::Sudo(account) = &self.invoker {
             command.env("HOME", &account.home).env("SHELL", &account.shell);

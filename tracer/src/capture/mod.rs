@@ -96,6 +96,10 @@ pub trait Capture {
     fn poll(&mut self) -> Result<()>;
     /// The sink has had the events up to this moment, which trails the present.
     fn reached(&self) -> Timestamp;
+    /// For a source that samples: when the last sweep began that the sink has had whole.
+    fn swept(&self) -> Option<Timestamp> {
+        None
+    }
     /// Ends the stream with `Event::End`. It waits only briefly for a sink that has no room.
     fn finish(self, reason: String) -> Result<Self::Sink>;
 }

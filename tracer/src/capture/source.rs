@@ -129,6 +129,10 @@ impl<S: EventSink> Capture for AnyCapture<S> {
         either!(self, capture => capture.reached())
     }
 
+    fn swept(&self) -> Option<Timestamp> {
+        either!(self, capture => capture.swept())
+    }
+
     fn finish(self, reason: String) -> Result<S> {
         either!(self, capture => capture.finish(reason))
     }

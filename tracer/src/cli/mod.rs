@@ -9,6 +9,7 @@ mod record;
 mod report;
 mod scope;
 mod supervise;
+mod top;
 mod usage;
 mod values;
 mod why;
@@ -49,6 +50,8 @@ enum Command {
     Why(why::Args),
     /// Convert a trace for another tool
     Export(export::Args),
+    /// Show who is waiting right now, and for whom
+    Top(Box<top::Args>),
     /// List the sources and features that work here, and how to fix the rest
     Doctor,
     /// Print a script that completes commands and options in a shell
@@ -81,6 +84,7 @@ pub fn run() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Why(args) => why::run(args),
+        Command::Top(args) => top::run(*args),
     };
     outcome.unwrap_or_else(|error| {
         notify(format_args!("{error:#}"));

@@ -4,6 +4,7 @@
 mod budget;
 mod changes;
 mod exclude;
+mod load;
 mod open_files;
 mod pace;
 pub(crate) mod parse;
@@ -16,6 +17,7 @@ mod table;
 pub(crate) use budget::Budget;
 pub use changes::Changes;
 pub use exclude::Exclude;
+pub use load::{CpuLoad, LoadMeter};
 pub(crate) use open_files::OpenFiles;
 pub use reader::Target;
 pub use sampler::{Config, Finished, Sampler};

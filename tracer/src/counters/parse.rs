@@ -128,7 +128,7 @@ fn pressure(bytes: &[u8], mut emit: impl FnMut(&[u8], i128)) {
 }
 
 /// The procfs crate drops the CPUs' numbers, which have holes where CPUs are offline.
-fn cpu_times(bytes: &[u8], mut emit: impl FnMut(Option<Owner>, &[u8], i128)) {
+pub(super) fn cpu_times(bytes: &[u8], mut emit: impl FnMut(Option<Owner>, &[u8], i128)) {
     const COLUMNS: [&str; 8] =
         ["user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal"];
     for mut words in lines(bytes).take_while(|line| line.starts_with(b"cpu")).map(words) {

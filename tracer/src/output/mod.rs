@@ -12,6 +12,7 @@ pub mod rows;
 pub mod sink;
 mod summary;
 pub(crate) mod table;
+pub mod top;
 pub mod units;
 mod why;
 

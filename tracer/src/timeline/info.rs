@@ -193,6 +193,9 @@ impl Usage {
     pub fn percent(&self, part: Nanos) -> i32 {
         (100.0 * part.0 as f64 / (self.end - self.start).0.max(1) as f64).round().min(100.0) as i32
     }
+
+    /// How stale the CPU time of a running thread can be, on a CPU without a regular tick.
+    pub const LONGEST_TICK: Nanos = Nanos::from_millis(1100);
 }
 
 /// The kernel counts a wait as it ends, so a usage can hold a little of the one before it.

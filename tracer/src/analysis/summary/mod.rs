@@ -9,6 +9,7 @@ mod finish;
 mod holders;
 mod intervals;
 mod leaders;
+pub mod live;
 mod members;
 mod model;
 mod naming;

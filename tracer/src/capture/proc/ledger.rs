@@ -4,9 +4,8 @@
 use crate::counters::TaskCounts;
 use crate::timeline::*;
 
-/// How stale the CPU time of a running thread can be: usually, and on a CPU without a regular tick.
+/// How stale the CPU time of a running thread usually is, at most.
 const TICK: Nanos = Nanos::from_millis(10);
-const LONGEST_TICK: Nanos = Nanos::from_millis(1100);
 
 /// Where switches have put a thread.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,7 +174,7 @@ impl Ledger {
         match self.last.take()? {
             (_, true) => self.sleep_until(ts, quiet_until),
             // It wanted a CPU all that time, and got none.
-            _ if quiet > LONGEST_TICK => {
+            _ if quiet > Usage::LONGEST_TICK => {
                 self.usage(ts, quiet_until, waiting(quiet.min(self.span.unknown)))
             }
             _ => self.usage(ts, ts, waiting(self.span.first_wait)),

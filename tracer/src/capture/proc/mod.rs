@@ -179,6 +179,10 @@ impl<S: EventSink> Capture for ProcCapture<S> {
         self.merge.reached()
     }
 
+    fn swept(&self) -> Option<Timestamp> {
+        Some(self.reader.roster.quiet_until)
+    }
+
     fn finish(self, reason: String) -> Result<S> {
         let Self { mut merge, mut reader, mut sweeper, sampler, mut rings, .. } = self;
         sweeper.stop();

@@ -14,7 +14,8 @@ use super::units::*;
 use crate::analysis::blame::*;
 use crate::timeline::Nanos;
 
-const WIDTH: usize = 100;
+const WIDTH: u16 = 100;
+const NARROWEST: u16 = 40;
 const HEIGHT: usize = 23;
 /// The tree keeps this many rows, however much else there is to say.
 const LEAST_ROWS: usize = 6;
@@ -26,7 +27,13 @@ const STALL: Nanos = Nanos::from_millis(10);
 
 /// `file` is the trace's path, for the commands that zoom in.
 pub fn why(blame: &Blame, file: &Path) -> String {
-    let page = || Page::new(WIDTH as u16);
+    why_within(blame, file, WIDTH, HEIGHT)
+}
+
+/// For a screen of another size.
+pub fn why_within(blame: &Blame, file: &Path, width: u16, height: usize) -> String {
+    let width = width.max(NARROWEST);
+    let page = || Page::new(width);
     let (mut head, mut foot) = (page(), page());
     head.paragraph("", &title(blame));
     head.lines.push(String::new());
@@ -43,8 +50,8 @@ pub fn why(blame: &Blame, file: &Path) -> String {
         worst(&mut foot, blame, file, false);
     }
     notes::sentences(blame).for_each(|note| foot.paragraph("NOTE   ", &note));
-    let room = HEIGHT.saturating_sub(head.lines.len() + foot.lines.len()).max(LEAST_ROWS);
-    head.lines.extend(tree::rows(blame, room));
+    let room = height.saturating_sub(head.lines.len() + foot.lines.len()).max(LEAST_ROWS);
+    head.lines.extend(tree::rows(blame, width.into(), room));
     if foot.lines.len() > 1 {
         head.lines.append(&mut foot.lines);
     }

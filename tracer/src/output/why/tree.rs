@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{WIDTH, words};
+use super::words;
 use crate::analysis::blame::*;
 use crate::output::escape;
 use crate::output::units::*;
@@ -17,12 +17,12 @@ struct Row {
 }
 
 /// At most `room` lines.
-pub fn rows(blame: &Blame, room: usize) -> Vec<String> {
+pub fn rows(blame: &Blame, width: usize, room: usize) -> Vec<String> {
     let rows = of_nodes(&blame.outline, None);
     let mut floor = blame.wall_ns.min(blame.duration_ns).0 / 300;
     loop {
         let mut lines = Vec::new();
-        print(&rows, 0, blame.wall_ns, Nanos(floor), &mut lines);
+        print(&rows, 0, blame.wall_ns, Nanos(floor), width, &mut lines);
         if lines.len() <= room {
             return lines;
         }
@@ -35,12 +35,19 @@ pub fn rows(blame: &Blame, room: usize) -> Vec<String> {
     }
 }
 
-fn print(rows: &[Row], depth: usize, wall: Nanos, floor: Nanos, lines: &mut Vec<String>) {
+fn print(
+    rows: &[Row],
+    depth: usize,
+    wall: Nanos,
+    floor: Nanos,
+    width: usize,
+    lines: &mut Vec<String>,
+) {
     let line = |time: Nanos, text: &str| {
         let share = if depth == 0 { percent(time.0, wall.0) } else { String::new() };
         let line = format!("{:>1$} {share:>4}  ", duration(time), 8 + 2 * depth);
         let mut line = line + &escape::terminal(text);
-        if let Some((cut, _)) = line.char_indices().nth(WIDTH - 1) {
+        if let Some((cut, _)) = line.char_indices().nth(width - 1) {
             line.replace_range(cut.., "…");
         }
         line
@@ -62,7 +69,7 @@ fn print(rows: &[Row], depth: usize, wall: Nanos, floor: Nanos, lines: &mut Vec<
             } else {
                 whole
             });
-            print(&row.children, depth + 1, wall, floor, lines);
+            print(&row.children, depth + 1, wall, floor, width, lines);
         }
     }
     if shown < rows.len() && rest_matters {

@@ -57,6 +57,16 @@ impl Tracker {
         self.occupants().map(edge).map(Event::Switch).collect()
     }
 
+    /// Tells the observer of each thread's interval and wait under way, as if they ended at `ts`.
+    /// It hears of them again, whole, once they do end.
+    pub fn preview(&self, ts: Timestamp, observer: &mut impl Observer) {
+        for (_, track) in self.threads.iter() {
+            let mut track = track.clone();
+            track.lose(ts, observer);
+            track.enter(ts, State::Unknown, observer);
+        }
+    }
+
     pub(super) fn glimpse(&mut self, glimpse: &Glimpse, observer: &mut impl Observer) {
         let Some(track) = self.threads.get_mut(glimpse.thread) else { return };
         if track.in_scope && track.open.state == State::Unknown {

@@ -1,0 +1,50 @@
+//! What Enter and the save key do with the last seconds. Each takes too long for the screen's thread.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+
+use crate::analysis::blame::{Blame, HistoryBuilder, Subject};
+use crate::analysis::summary::live::Key;
+use crate::output::file::Destination;
+use crate::output::units::duration;
+use crate::recording::flight::Clip;
+use crate::timeline::Event;
+
+pub fn explain(clip: &Clip, key: Key) -> Result<Box<Blame>> {
+    let (mut builder, mut threads, mut pid) = (HistoryBuilder::default(), Vec::new(), None);
+    clip.replay(|event| {
+        match event {
+            Event::Process(info) if key == Key::Process(info.upid) => pid = info.pid,
+            Event::Thread(info) if info.in_scope => {
+                let keys = [
+                    Key::Thread(info.utid),
+                    Key::Process(info.upid),
+                    Key::Cgroup(info.context.cgroup),
+                ];
+                threads.extend(keys.contains(&key).then_some(info.utid));
+            }
+            _ => {}
+        }
+        builder.event(event);
+    });
+    ensure!(
+        !threads.is_empty(),
+        "It had no thread of its own in the last {}.",
+        duration(clip.duration())
+    );
+    let subject = pid.map_or(Subject::Threads(threads), Subject::Process);
+    Ok(builder.finish().explain(&subject)?.into())
+}
+
+/// Returns the new file, and a line that tells of it.
+pub fn save(clip: &Clip) -> Result<(PathBuf, String)> {
+    let destination = Destination::prepare(None, false, "fxt")?;
+    let (path, name) =
+        (destination.path().map(PathBuf::from).unwrap_or_default(), destination.display());
+    let written = clip.write(&mut destination.open()?);
+    let size = written.inspect_err(|_| _ = std::fs::remove_file(&path));
+    let size = ByteSize(size.with_context(|| format!("cannot write {name}"))?);
+    Ok((path, format!("saved {} ({size}) to {name}", duration(clip.duration()))))
+}

@@ -1,0 +1,28 @@
+//! The live view: a screen that keys steer, or plain text.
+
+mod arrangement;
+mod cells;
+mod columns;
+mod draw;
+mod heading;
+mod keys;
+mod meters;
+mod plain;
+pub mod terminal;
+#[cfg(test)]
+mod tests;
+mod view;
+
+pub use arrangement::{Arrangement, Grouping, Sort};
+pub use keys::Action;
+pub use plain::plain;
+pub use view::View;
+
+use crate::analysis::summary::live::Period;
+use crate::counters::CpuLoad;
+
+/// All that one refresh shows.
+pub struct Reading {
+    pub period: Period,
+    pub loads: Vec<CpuLoad>,
+}
