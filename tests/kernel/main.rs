@@ -10,7 +10,6 @@ mod reasons;
 mod record;
 mod sources;
 mod stacks;
-mod top;
 mod why;
 mod z_lockdown;
 

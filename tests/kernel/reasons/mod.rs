@@ -8,5 +8,6 @@ pub mod privileges;
 mod scopes;
 mod stage;
 mod throttling;
+mod top;
 mod wakers;
 mod wakeups;
