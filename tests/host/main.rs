@@ -3,7 +3,9 @@
 //! They may use the judges. They never change cgroups, sysctls or CPUs: that is for `kernel`.
 
 mod findings;
+mod fleet;
 mod harness;
+mod install;
 mod query;
 mod record;
 mod sources;

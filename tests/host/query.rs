@@ -70,9 +70,7 @@ fn event(kind: u64, ts: u64, name: &str, (key, value): (&str, u32), last: Option
     words
 }
 
-/// Another writer's slices, instants, counters, asynchronous tracks and arguments are Perfetto's.
-#[test]
-fn another_writers_file_gives_perfettos_rows() -> Result<()> {
+pub fn another_writers_file() -> Vec<u8> {
     const MAGIC: u64 = 0x0016_5478_4604_0010;
     let [instant, counter, begin, end, whole, async_begin, async_end] = [0, 1, 2, 3, 4, 5, 7];
     let words = [
@@ -90,9 +88,14 @@ fn another_writers_file_gives_perfettos_rows() -> Result<()> {
         event(counter, 170, "queue", ("depth", 11), Some(3)),
         event(counter, 125, "queue", ("depth", 12), Some(3)),
     ];
+    words.concat().into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+/// Another writer's slices, instants, counters, asynchronous tracks and arguments are Perfetto's.
+#[test]
+fn another_writers_file_gives_perfettos_rows() -> Result<()> {
     let lab = Lab::new()?;
-    let bytes: Vec<_> = words.concat().into_iter().flat_map(u64::to_le_bytes).collect();
-    std::fs::write(lab.path("other.fxt"), bytes)?;
+    std::fs::write(lab.path("other.fxt"), another_writers_file())?;
     let mut perfetto = Perfetto::load(&lab.path("other.fxt"))?;
     for sql in [
         "SELECT s.ts a, s.dur b, s.name c, s.category d, s.depth e, p.name f,

@@ -48,6 +48,8 @@ pub struct Profile {
 #[derive(Clone)]
 pub struct Binaries {
     pub schedtrace: PathBuf,
+    /// The library that `schedtrace` is linked from.
+    pub library: PathBuf,
     pub workload: PathBuf,
     pub host_tests: PathBuf,
     pub kernel_tests: PathBuf,
@@ -74,7 +76,10 @@ pub fn build(arch: Arch, profile: Profile) -> Result<Binaries> {
         let path = built.find_map(|message| message["executable"].as_str());
         path.map(PathBuf::from).with_context(|| format!("cargo built no `{name}`"))
     };
+    let own = messages.iter().filter(|message| message["target"]["name"] == "schedtrace");
+    let library = own.filter_map(|it| it["filenames"][0].as_str()).find(|it| it.ends_with(".rlib"));
     Ok(Binaries {
+        library: library.context("cargo built no library")?.into(),
         schedtrace: executable("schedtrace")?,
         workload: executable("workload")?,
         host_tests: executable("host")?,

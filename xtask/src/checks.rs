@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use crate::binaries::{self, Arch, Profile};
-use crate::{ebpf, guest, retry, setup, shell};
+use crate::{dist, ebpf, guest, retry, setup, shell};
 
 #[derive(Default, clap::Args)]
 pub struct HostOptions {
@@ -20,13 +20,14 @@ pub struct HostOptions {
 /// Runs every stage, also after one has failed, and ends with how each went.
 pub fn everything() -> Result<()> {
     type Stage = (&'static str, fn() -> Result<()>);
-    let stages: [Stage; 6] = [
+    let stages: [Stage; 7] = [
         ("setup", setup::everything),
         ("lint", lint),
         ("eBPF object", || ebpf::build(true)),
         ("unit tests", unit_tests),
         ("host tests", || host_tests(&HostOptions::default())),
         ("kernel tests", || guest::run_tests(&guest::TestOptions::default())),
+        ("packages", dist::test),
     ];
     let outcomes = stages.map(|(name, stage)| {
         eprintln!("\n== {name}");
@@ -56,7 +57,7 @@ pub fn lint() -> Result<()> {
 fn scripts() -> Result<()> {
     let sh = shell()?;
     setup::program("shellcheck", "shellcheck")?;
-    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh").run()?;
+    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh packaging/prerm").run()?;
 
     let (python, node) = (setup::python()?, setup::node_linters()?);
     sh.change_dir("tests/judges");
@@ -80,15 +81,14 @@ fn unit_tests() -> Result<()> {
 pub fn host_tests(options: &HostOptions) -> Result<()> {
     setup::trace_processor()?;
     setup::python()?;
+    setup::duckdb_and_directory()?;
     setup::chromium()?;
     setup::program("tmux", "tmux")?;
     let tests = binaries::build(Arch::HOST, options.profile)?.host_tests;
     let (sh, filter) = (shell()?, &options.filter);
     let listing = cmd!(sh, "{tests} --list --format terse {filter...}").read()?;
     ensure!(!listing.is_empty(), "no test matches the filter");
-    // sudo would drop both.
-    let (tools, path) = (schedtrace_tests::judge::tools_folder(), sh.var("PATH")?);
-    let variables = [format!("SCHEDTRACE_TOOLS={}", tools.display()), format!("PATH={path}")];
+    let variables = variables_for_root(&sh)?;
     let run = || setup::env_as_root(&sh).args(&variables).arg(&tests).arg("--test-threads=1");
     let first = run().args(filter).ignore_status().output()?;
     let log = String::from_utf8_lossy(&first.stdout);
@@ -98,4 +98,20 @@ pub fn host_tests(options: &HostOptions) -> Result<()> {
         run().args(retry::arguments(&log).context("the tests did not finish")?).run()?;
     }
     Ok(())
+}
+
+/// Runs a host test that is left out of ordinary runs.
+pub fn ignored_host_test(name: &str, profile: Profile) -> Result<()> {
+    let (sh, tests) = (shell()?, binaries::build(Arch::HOST, profile)?.host_tests);
+    let arguments = ["--ignored", "--exact", name];
+    let listing = cmd!(sh, "{tests} --list --format terse {arguments...}").read()?;
+    ensure!(!listing.is_empty(), "there is no test {name}");
+    let run = setup::env_as_root(&sh).args(variables_for_root(&sh)?).arg(&tests);
+    Ok(run.args(arguments).arg("--nocapture").run()?)
+}
+
+/// sudo would drop both.
+fn variables_for_root(sh: &Shell) -> Result<[String; 2]> {
+    let (tools, path) = (schedtrace_tests::judge::tools_folder(), sh.var("PATH")?);
+    Ok([format!("SCHEDTRACE_TOOLS={}", tools.display()), format!("PATH={path}")])
 }

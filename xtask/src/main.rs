@@ -5,10 +5,12 @@ mod binaries;
 mod cache;
 mod checks;
 mod debian;
+mod dist;
 mod ebpf;
 mod guest;
 mod retry;
 mod setup;
+mod spark;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -34,6 +36,12 @@ enum Task {
     Guest(guest::CommandOptions),
     /// Measure schedtrace beside `perf sched` and Perfetto's recorder
     Bench(bench::Options),
+    /// Read several hosts' Parquet files with Spark, and compare with `query`
+    Spark(binaries::Profile),
+    /// Build the static binary and the Debian package
+    Dist(dist::Options),
+    /// Install the last commit with Cargo, from git and from its crates
+    InstallCheck,
     /// Build the eBPF programs into the object that schedtrace embeds
     Ebpf {
         /// Write nothing, and fail if the committed object is stale
@@ -54,6 +62,9 @@ fn main() -> Result<ExitCode> {
         Task::KernelTest(options) => guest::run_tests(&options),
         Task::Guest(options) => return guest::run_command(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::Spark(profile) => spark::run(profile),
+        Task::Dist(options) => dist::run(&options),
+        Task::InstallCheck => dist::install_check(),
         Task::Ebpf { check } => ebpf::build(check),
     }?;
     Ok(ExitCode::SUCCESS)

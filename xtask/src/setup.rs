@@ -20,6 +20,7 @@ const TRACE_PROCESSOR_SHA256: &str =
 
 const PLAYWRIGHT: &str = "playwright-core@1.64.1";
 
+const DUCKDB: &str = "duckdb-cli==2.0.1";
 const PYTHON_PACKAGES: [&str; 3] = ["fxt==0.3.0", "mypy==2.5.0", "ruff==0.17.8"];
 const NODE_PACKAGES: [&str; 3] =
     ["@biomejs/biome@2.6.12", "@types/node@20.19.43", "typescript@7.1.2"];
@@ -30,6 +31,7 @@ pub fn everything() -> Result<()> {
     rust_src()?;
     trace_processor()?;
     python()?;
+    duckdb_and_directory()?;
     node_linters()?;
     chromium()?;
     crate::guest::fetch_all()
@@ -123,13 +125,26 @@ pub fn trace_processor() -> Result<()> {
 
 /// The `bin` folder of a virtual environment with the second FXT parser and Python's linters.
 pub fn python() -> Result<PathBuf> {
-    let folder = cache::provide("python", &PYTHON_PACKAGES.join(" "), |folder| {
+    python_with("python", &PYTHON_PACKAGES)
+}
+
+/// What the tests of fleets and of installing need.
+pub fn duckdb_and_directory() -> Result<()> {
+    python_with("duckdb", &[DUCKDB])?;
+    // It stands in for LDAP, and does nothing until nsswitch.conf names it.
+    let is_installed = Path::new("/var/lib/extrausers").exists();
+    if is_installed { Ok(()) } else { debian::install(&["libnss-extrausers"], false) }
+}
+
+/// The `bin` folder of a virtual environment.
+pub fn python_with(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let folder = cache::provide(name, &packages.join(" "), |folder| {
         let sh = shell()?;
         if cmd!(sh, "python3 -c 'import ensurepip'").quiet().ignore_stderr().run().is_err() {
             debian::install(&["python3-venv"], false)?;
         }
         cmd!(sh, "python3 -m venv {folder}").run()?;
-        Ok(cmd!(sh, "{folder}/bin/pip install --quiet {PYTHON_PACKAGES...}").run()?)
+        Ok(cmd!(sh, "{folder}/bin/pip install --quiet {packages...}").run()?)
     })?;
     Ok(folder.join("bin"))
 }

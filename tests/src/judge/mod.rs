@@ -1,6 +1,7 @@
 //! Readers of our files that we did not write. `cargo xtask setup` installs them.
 
 mod chromium;
+mod engines;
 mod fxt;
 mod perfetto;
 mod rpc;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 pub use chromium::{BrowserLog, Chromium};
+pub use engines::{Engine, Row};
 pub use fxt::count_fxt_records;
 pub use perfetto::Perfetto;
 

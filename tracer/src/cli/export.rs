@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::output::{export, perfetto};
+use crate::output::{export, parquet, perfetto};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +16,8 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true, value_name = "FORMAT")]
     to: Format,
 
-    /// Where to write it, or - for stdout. A name that ends in .gz or .zst is compressed
+    /// Where to write it, or - for stdout. A name that ends in .gz or .zst is compressed. For
+    /// parquet, a folder that many traces can share
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
@@ -29,12 +30,20 @@ pub struct Args {
 enum Format {
     /// Perfetto's protobuf, with all the detail that its UI can show
     Perfetto,
+    /// The tables of `query`, for DuckDB, Spark and the like
+    Parquet,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let Args { file, output, force, .. } = &args;
     let notices = match args.to {
         Format::Perfetto => export::write(file, output, *force, |out| perfetto::export(file, out))?,
+        Format::Parquet => {
+            let parquet::Exported { trace_id, bytes, mut caveats } = parquet::export(file, output)?;
+            let (size, folder) = (bytesize::ByteSize(bytes), output.display());
+            caveats.push(format!("wrote trace {trace_id} to {folder} ({size})"));
+            caveats
+        }
     };
     notices.iter().for_each(super::notify);
     Ok(ExitCode::SUCCESS)

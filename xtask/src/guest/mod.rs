@@ -87,6 +87,21 @@ pub fn run_command(options: &CommandOptions) -> Result<ExitCode> {
     Ok(guest.run(&binaries, "", options.out.as_deref().unwrap_or(unwanted.path()))?.into())
 }
 
+/// Runs a shell script, which must succeed, with `file` in /job.
+pub fn run_script(script: &str, file: &Path, binaries: &Binaries) -> Result<()> {
+    let guest = Guest {
+        kernel: if Arch::HOST == Arch::Arm64 { Kernel::Arm64 } else { ONE_KERNEL },
+        cpus: 2,
+        command: script.into(),
+        files: vec![file.into()],
+        kernel_arguments: String::new(),
+        timeout_seconds: 180,
+    };
+    let status = guest.run(binaries, "", tempfile::tempdir()?.path())?;
+    ensure!(status == 0, "the guest's script exited with status {status}");
+    Ok(())
+}
+
 pub fn run_tests(options: &TestOptions) -> Result<()> {
     let all = options.kernels.is_empty();
     let kernels = if all { Kernel::value_variants() } else { &options.kernels };

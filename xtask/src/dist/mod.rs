@@ -1,0 +1,74 @@
+//! What users install. See docs/install.md.
+
+mod binary;
+mod crates;
+mod deb;
+mod notices;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+pub use self::crates::install_check;
+use crate::binaries::{self, Arch, Binaries, Profile};
+use crate::{guest, root, shell};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const NO_MAINTAINER: &str = "schedtrace project <nobody@schedtrace.invalid>";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Who answers for the Debian package
+    #[arg(long, value_name = "NAME <ADDRESS>", default_value = NO_MAINTAINER)]
+    maintainer: String,
+    /// Also record with the static binary in a guest, and check what the crates hold
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn test() -> Result<()> {
+    run(&Options { maintainer: NO_MAINTAINER.into(), check: true })
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    ensure!(!options.maintainer.contains(char::is_control), "the maintainer takes one line");
+    let (sh, out) = (shell()?, root().join("target/dist"));
+    let built = binaries::build(Arch::HOST, Profile::default())?;
+    sh.remove_path(&out)?;
+    sh.create_dir(&out)?;
+    let binary = out.join(format!("schedtrace-{VERSION}-{}-linux", Arch::HOST.machine()));
+    binary::link(&built.library, &binary)?;
+    let notices = notices::gather()?;
+    sh.write_file(out.join("copyright"), notices.summary.clone() + &notices.texts)?;
+    deb::build(&binary, &notices, &options.maintainer, &out)?;
+    for file in sh.read_dir(&out)? {
+        println!("{:>9} {}", file.metadata()?.len(), file.display());
+    }
+    if options.check {
+        crates::check_contents(&built.schedtrace)?;
+        record_in_bare_guest(&binary, &built)?;
+    }
+    Ok(())
+}
+
+fn record_in_bare_guest(binary: &Path, built: &Binaries) -> Result<()> {
+    let script = r#"
+        set -e
+        rm -r /lib/*.so* /lib64
+        if schedtrace --version 2>/dev/null; then echo the guest still has a C library; exit 1; fi
+        mv /job/schedtrace-*-linux /job/schedtrace
+        echo team:x:77:user >> /etc/group
+        expect() { [ "$1" = "$2" ] || { echo "expected '$1', not '$2'"; exit 1; }; }
+        ask() { schedtrace query run.fxt --format csv "$1" | tail -n 1; }
+
+        export SUDO_UID=$(id -u user) SUDO_GID=$(id -g user)
+        naps='for nap in 1 2 3; do sleep 0.05; done; echo $USER $(id -G)'
+        expect "user $SUDO_GID 77" "$(schedtrace record --stacks -o run.fxt -- sh -c "$naps")"
+        expect user "$(stat -c %U run.fxt)"
+        expect '"ebpf"' "$(ask "SELECT str_value FROM metadata WHERE name = 'source'")"
+        expect 3 "$(ask "SELECT count(*) FROM thread_state WHERE syscall LIKE '%nanosleep'")"
+        schedtrace report run.fxt > report
+        schedtrace export run.fxt --to parquet -o fleet
+        expect PAR1 "$(tail -c 4 fleet/sched/*.parquet)""#;
+    guest::run_script(script, binary, built)
+}
