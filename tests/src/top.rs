@@ -25,7 +25,7 @@ pub fn rows(text: &str, tid: u32) -> impl Iterator<Item = TopRow<'_>> {
 /// Each refresh of plain text, with the seconds that it covers.
 pub fn refreshes(text: &str) -> impl Iterator<Item = (f64, &str)> {
     text.split("\n\n").filter_map(|refresh| {
-        let length = refresh.split(" of ").next()?.split_whitespace().next_back()?;
+        let length = refresh.split_once("  last ")?.1.split(',').next()?;
         Some((humantime::parse_duration(length).ok()?.as_secs_f64(), refresh))
     })
 }

@@ -19,7 +19,10 @@ fn refreshes_add_up_on_every_source() -> Result<()> {
         let (text, stolen) = (&finished.stdout, (stolen_ms()? - stolen) as f64 / 1e3);
         let truth = finished.stderr.lines().filter(|line| line.starts_with('{'));
         let truth: Truth = truth.collect::<Vec<_>>().join("\n").parse()?;
-        assert!(!text.contains('\x1b') && text.contains(&format!(" by {source}\n")), "{text}");
+        assert!(
+            !text.contains('\x1b') && text.contains(&format!(", {source}, command workload\n")),
+            "{text}"
+        );
         for thread in &truth.threads {
             let (mut ran, mut waited, mut count) = (0.0, 0.0, 0);
             for (seconds, refresh) in refreshes(text) {

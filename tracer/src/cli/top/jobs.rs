@@ -10,20 +10,18 @@ use crate::analysis::summary::live::Key;
 use crate::output::file::Destination;
 use crate::output::units::duration;
 use crate::recording::flight::Clip;
-use crate::timeline::Event;
+use crate::timeline::{Event, Utid};
 
-pub fn explain(clip: &Clip, key: Key) -> Result<Box<Blame>> {
-    let (mut builder, mut threads, mut pid) = (HistoryBuilder::default(), Vec::new(), None);
+/// `threads` are those that stand for a cgroup.
+pub fn explain(clip: &Clip, key: Key, mut threads: Vec<Utid>) -> Result<Box<Blame>> {
+    let (mut builder, mut pid) = (HistoryBuilder::default(), None);
     clip.replay(|event| {
         match event {
             Event::Process(info) if key == Key::Process(info.upid) => pid = info.pid,
-            Event::Thread(info) if info.in_scope => {
-                let keys = [
-                    Key::Thread(info.utid),
-                    Key::Process(info.upid),
-                    Key::Cgroup(info.context.cgroup),
-                ];
-                threads.extend(keys.contains(&key).then_some(info.utid));
+            Event::Thread(info)
+                if [Key::Thread(info.utid), Key::Process(info.upid)].contains(&key) =>
+            {
+                threads.push(info.utid);
             }
             _ => {}
         }
@@ -31,7 +29,7 @@ pub fn explain(clip: &Clip, key: Key) -> Result<Box<Blame>> {
     });
     ensure!(
         !threads.is_empty(),
-        "It had no thread of its own in the last {}.",
+        "It has no thread in the {} that are kept.",
         duration(clip.duration())
     );
     let subject = pid.map_or(Subject::Threads(threads), Subject::Process);

@@ -162,7 +162,10 @@ impl Screen {
             (Action::Suspend, _) => self.terminal.suspend(true)?,
             (Action::Repaint, _) => self.terminal.release(),
             (Action::Explain(key), Some(clip)) => {
-                self.work(move || Message::Explained(clip.end.ts, key, jobs::explain(&clip, key)))?;
+                let threads = self.view.worst_hit();
+                self.work(move || {
+                    Message::Explained(clip.end.ts, key, jobs::explain(&clip, key, threads))
+                })?;
             }
             (Action::Save, Some(clip)) => {
                 let until = clip.end.ts;

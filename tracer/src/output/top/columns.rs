@@ -25,6 +25,8 @@ pub(super) enum Column {
 
 use Column::*;
 
+/// What fits in 80 columns. The others come only once the culprit has grown.
+const BASICS: [Column; 8] = [Id, Name, Running, Wait, Throttled, Io, P99, Culprit];
 /// What makes room for a culprit's tid, and for the longest that one usually is.
 const CULPRIT_GROWTH: [u16; 2] = [8, 22];
 
@@ -116,13 +118,12 @@ impl Column {
 pub(super) fn lay_out(arrangement: &Arrangement, width: u16) -> Vec<(Column, u16)> {
     let Arrangement { grouping, sort, .. } = *arrangement;
     let mut wanted = Column::all(grouping);
-    wanted.sort_by_key(|&it| it != Name && (sort == Sort::Delay || !it.is_sorted_by(sort)));
+    let is_needed = |it: Column| it == Name || (sort != Sort::Delay && it.is_sorted_by(sort));
+    wanted.sort_by_key(|&column| !is_needed(column));
     let (mut chosen, mut spare) = (Vec::new(), width);
     for column in wanted {
         let least = column.least_width(grouping);
-        let is_extra =
-            column > P99 && column != Culprit || column == Uninterruptible || column == Threads;
-        let is_extra = is_extra && (sort == Sort::Delay || !column.is_sorted_by(sort));
+        let is_extra = !is_needed(column) && !BASICS.contains(&column);
         if spare < least + u16::from(is_extra) * CULPRIT_GROWTH[0] && !chosen.is_empty() {
             break;
         }

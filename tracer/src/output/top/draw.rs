@@ -14,9 +14,9 @@ use super::columns::{Column, lay_out};
 use super::keys::HELP;
 use super::view::{Mode, View};
 use super::{Sort, cells, heading, meters};
-use crate::analysis::summary::live::{Period, Row};
+use crate::analysis::summary::live::{Key, Period, Row};
 use crate::output::escape;
-use crate::output::units::{count, counted};
+use crate::output::units::{count, counted, or_unknown};
 use crate::output::why::why_within;
 
 impl View {
@@ -24,13 +24,20 @@ impl View {
         let parts = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
         let [title, body, footer] = Layout::vertical(parts).areas(frame.area());
         self.draw_title(frame, title);
+        let cgroup = self.row(self.cursor).filter(|row| matches!(row.key, Key::Cgroup(_)));
+        let lead = cgroup.map_or(String::new(), |row| {
+            let path = or_unknown(row.labels.cgroup.as_ref(), escape::terminal);
+            format!("Held up most in cgroup {path}: ")
+        });
         match &mut self.mode {
             Mode::Help { scroll } => self.page = draw_text(frame, body, HELP, scroll),
             Mode::Why { answer, scroll, .. } => {
                 let file = self.saved.as_deref().unwrap_or(Path::new("FILE"));
                 let text = match answer {
                     None => "Working it out…".into(),
-                    Some(Ok(blame)) => why_within(blame, file, body.width, body.height.into()),
+                    Some(Ok(blame)) => {
+                        lead + &why_within(blame, file, body.width, body.height.into())
+                    }
                     Some(Err(error)) => escape::terminal(error),
                 };
                 self.page = draw_text(frame, body, &text, scroll);

@@ -15,7 +15,7 @@ pub(super) fn title(period: &Period, dated: bool) -> String {
     let time =
         time.as_deref().and_then(|it| if dated { Some(it) } else { it.split([' ', '.']).nth(1) });
     let (length, source) = (duration(period.length()), trace.source.name());
-    format!("{}  {length} of {} by {source}", time.unwrap_or(UNKNOWN), trace.scope)
+    format!("{}  last {length}, {source}, {}", time.unwrap_or(UNKNOWN), trace.scope)
 }
 
 pub(super) fn loss(period: &Period) -> Option<String> {

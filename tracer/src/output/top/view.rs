@@ -6,6 +6,7 @@ use super::arrangement::matches;
 use super::{Arrangement, Reading};
 use crate::analysis::blame::Blame;
 use crate::analysis::summary::live::{Key, Row};
+use crate::timeline::Utid;
 
 #[derive(Default)]
 pub struct View {
@@ -83,6 +84,12 @@ impl View {
         {
             *answer = Some(blame);
         }
+    }
+
+    /// The threads that stand for the selected row, if it is a cgroup's. Most of the rest only sleep.
+    pub fn worst_hit(&self) -> Vec<Utid> {
+        let cgroup = self.row(self.cursor).filter(|row| matches!(row.key, Key::Cgroup(_)));
+        self.reading.as_ref().zip(cgroup).map_or(Vec::new(), |(it, row)| it.period.worst_hit(row))
     }
 
     pub(super) fn row(&self, place: usize) -> Option<&Row> {

@@ -9,6 +9,8 @@ mod sheet;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::cmp::Reverse;
+
 use self::books::Books;
 pub use self::model::*;
 use crate::timeline::*;
@@ -58,5 +60,27 @@ impl Live {
 impl Period {
     pub fn length(&self) -> Nanos {
         self.end - self.start
+    }
+
+    /// A cgroup's threads with at least a tenth of its worst delay or, if none, of its longest run.
+    /// One without threads of its own stands for those below it.
+    pub fn worst_hit(&self, cgroup: &Row) -> Vec<Utid> {
+        let path = cgroup.labels.cgroup.as_ref();
+        let is_member = |thread: &&Row| match (path, &thread.labels.cgroup) {
+            (Some(outer), Some(inner)) if cgroup.figures.activity.observed_ns == Nanos::ZERO => {
+                quotas::holds(outer, inner)
+            }
+            (_, own) => own.as_ref() == path,
+        };
+        let mut members: Vec<_> = self.threads.iter().filter(is_member).collect();
+        let cost = |row: &Row| (row.figures.delay, row.figures.activity.running_ns);
+        members.sort_by_key(|row| Reverse(cost(row)));
+        let is_delayed = members.first().is_some_and(|row| row.figures.delay > Nanos::ZERO);
+        let cost = |row: &Row| if is_delayed { cost(row).0 } else { cost(row).1 };
+        let least = members.first().map_or(0, |row| cost(row).0 / 10);
+        let worst = members.into_iter().take_while(|row| cost(row).0 >= least);
+        worst
+            .filter_map(|row| if let Key::Thread(it) = row.key { Some(it) } else { None })
+            .collect()
     }
 }

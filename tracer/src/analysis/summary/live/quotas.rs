@@ -25,13 +25,15 @@ impl Quotas {
 
     /// Of the cgroup and its ancestors, the one whose quota withheld most.
     pub fn worst_over(&self, cgroup: CgroupId, catalog: &Catalog) -> Option<(CgroupId, Nanos)> {
-        let path = |id| catalog.cgroups.get(&id).map(|info| &*info.path.0);
-        let holds = |outer: CgroupId| {
-            let (outer, inner) = (path(outer)?, path(cgroup)?);
-            let below = inner.strip_prefix(outer)?;
-            Some(below.is_empty() || below.starts_with(b"/") || outer == b"/")
-        };
-        let binding = self.withheld.iter().filter(|(id, _)| holds(**id) == Some(true));
+        let path = |id| catalog.cgroups.get(&id).map(|info| &info.path);
+        let binds = |outer| Some(holds(path(outer)?, path(cgroup)?));
+        let binding = self.withheld.iter().filter(|(id, _)| binds(**id) == Some(true));
         binding.map(|(&id, &time)| (id, time)).max_by_key(|&(_, time)| time)
     }
+}
+
+/// Whether the cgroup at `inner` is the one at `outer`, or lies below it.
+pub(super) fn holds(Name(outer): &Name, Name(inner): &Name) -> bool {
+    let below = inner.strip_prefix(&**outer);
+    below.is_some_and(|below| below.is_empty() || below.starts_with(b"/") || **outer == *b"/")
 }

@@ -65,6 +65,7 @@ fn a_wait_counts_before_it_ends() {
 fn quotas_and_disks_are_culprits_too() {
     let (mut live, mut script) = (Live::default(), Script::new(1));
     let (capped, writer) = (script.thread("capped"), script.thread("writer"));
+    script.thread("bystander");
     let pod = CgroupInfo { id: CgroupId(7), path: "/pod".into(), quota: None };
     script.push(|_| Event::Cgroup(pod.into())).run(0, capped).run(0, writer);
     script.at(100 * MS).push(|ts| Event::Throttle { ts, thread: capped, by: Some(CgroupId(7)) });
@@ -74,6 +75,7 @@ fn quotas_and_disks_are_culprits_too() {
     let disk = Cause::Uninterruptible { is_io: true, syscall: None };
     assert_eq!(causes, [Cause::Quota(Some("/pod".into())), disk]);
     assert_eq!(millis(period.total.activity.throttled_ns), Some(900));
+    assert_eq!(period.worst_hit(&period.cgroups[0]), [capped, writer]);
 }
 
 /// Time in a gap is unseen, and the loss stays on record after the gap's periods.
