@@ -214,7 +214,7 @@ impl Observer for Books {
         let length = wait.end - wait.start - wait.throttled;
         if let Some(account) = self.accounts.get_mut(wait.thread).filter(|_| length > Nanos::ZERO) {
             let wait = Wait { start: wait.start, length, clipped: wait.clipped };
-            account.sheet.totals.waits.add(wait, true);
+            account.sheet.totals.waits.add(wait);
         }
     }
 }
