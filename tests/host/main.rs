@@ -11,4 +11,5 @@ mod record;
 mod sources;
 mod stacks;
 mod top;
+mod watch;
 mod why;

@@ -10,6 +10,7 @@ mod reasons;
 mod record;
 mod sources;
 mod stacks;
+mod watch;
 mod why;
 mod z_lockdown;
 

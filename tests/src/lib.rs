@@ -11,6 +11,7 @@ pub mod stacks;
 mod terminal;
 pub mod top;
 mod truth;
+mod watch;
 mod why;
 
 pub use lab::Lab;
@@ -21,4 +22,5 @@ pub use report::{Report, ThreadReport};
 pub use rustix::process::Signal;
 pub use terminal::Terminal;
 pub use truth::{ThreadTruth, Truth};
+pub use watch::{Catch, Watch};
 pub use why::{Why, WhyPart, WhyThread};

@@ -14,7 +14,11 @@ use super::wakers::read_slow_disk;
 
 const LITTLE_MEMORY: u64 = 64 << 10;
 
-fn as_user_with(command: &mut Command, held: CapabilitySet, memlock: Option<u64>) -> &mut Command {
+pub fn as_user_with(
+    command: &mut Command,
+    held: CapabilitySet,
+    memlock: Option<u64>,
+) -> &mut Command {
     let drop_root = move || {
         setrlimit(Resource::Memlock, Rlimit { current: memlock, maximum: memlock })?;
         thread::set_keep_capabilities(true)?;

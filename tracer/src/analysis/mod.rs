@@ -6,8 +6,10 @@ pub mod diff;
 mod latency;
 pub mod sql;
 pub mod summary;
+mod trigger;
 mod usage;
 mod window;
 
 pub use latency::{Latency, WaitBucket};
+pub use trigger::{Triggered, Victim};
 pub use window::{Moment, Window, wall_time};

@@ -19,7 +19,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use rustix::time::ClockId;
 
-use crate::timeline::{Cpu, Event, Source, Switch, Timestamp, TraceInfo, Utid, Visibility, Wake};
+use crate::timeline::*;
 use crate::{clock, counters};
 use scope::Scope;
 
@@ -67,6 +67,20 @@ fn online_cpus() -> Result<Vec<Cpu>> {
     Ok(cpus.into_iter().map(|cpu| Cpu(cpu as u16)).collect())
 }
 
+/// Definitions to which no later event will refer, unless they are made anew.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unneeded {
+    Cgroup(CgroupId),
+    StacksBelow(StackId),
+}
+
+/// What a trace's `End` would say so far.
+#[derive(Default)]
+pub struct Health {
+    pub stats: Vec<(String, u64)>,
+    pub notices: Vec<String>,
+}
+
 /// Where a source's events go.
 pub trait EventSink {
     fn emit(&mut self, event: Event);
@@ -79,6 +93,10 @@ pub trait EventSink {
     }
     /// Events of this thread are about to come, so its data is worth fetching into the cache.
     fn expect(&self, _thread: Utid) {}
+    /// For a sink that lives for weeks. Returns whether it is one.
+    fn forget(&mut self, _unneeded: Unneeded) -> bool {
+        false
+    }
     /// While this is false, a source leaves its records in the kernel, where they cost counted loss
     /// and no memory.
     fn has_room(&mut self) -> bool;
@@ -100,6 +118,9 @@ pub trait Capture {
     fn swept(&self) -> Option<Timestamp> {
         None
     }
+    fn health(&self) -> Health;
+    /// Brings each thread's policy, nice value and affinity up to date. No event tells of a change.
+    fn describe_threads(&mut self) -> Result<()>;
     /// Ends the stream with `Event::End`. It waits only briefly for a sink that has no room.
     fn finish(self, reason: String) -> Result<Self::Sink>;
 }

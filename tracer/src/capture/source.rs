@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::ebpf::{EbpfCapture, Probes, Sizes, check_capabilities};
 use super::perf::{Reach, Rings};
 use super::proc::{self, ProcCapture};
-use super::{Capture, EventSink, Options, online_cpus};
+use super::{Capture, EventSink, Health, Options, online_cpus};
 use crate::timeline::{Source, Timestamp};
 
 /// A source that has proved to work, and lacks only its output.
@@ -131,6 +131,14 @@ impl<S: EventSink> Capture for AnyCapture<S> {
 
     fn swept(&self) -> Option<Timestamp> {
         either!(self, capture => capture.swept())
+    }
+
+    fn health(&self) -> Health {
+        either!(self, capture => capture.health())
+    }
+
+    fn describe_threads(&mut self) -> Result<()> {
+        either!(self, capture => capture.describe_threads())
     }
 
     fn finish(self, reason: String) -> Result<S> {

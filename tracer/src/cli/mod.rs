@@ -12,6 +12,7 @@ mod supervise;
 mod top;
 mod usage;
 mod values;
+mod watch;
 mod why;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -52,6 +53,8 @@ enum Command {
     Export(export::Args),
     /// Show who is waiting right now, and for whom
     Top(Box<top::Args>),
+    /// Keep the last seconds in memory, and save them when a thread waits too long
+    Watch(Box<watch::Args>),
     /// List the sources and features that work here, and how to fix the rest
     Doctor,
     /// Print a script that completes commands and options in a shell
@@ -83,6 +86,7 @@ pub fn run() -> ExitCode {
         Command::Query(args) => query::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Watch(args) => watch::run(*args),
         Command::Why(args) => why::run(args),
         Command::Top(args) => top::run(*args),
     };

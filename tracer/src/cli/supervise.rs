@@ -18,6 +18,7 @@ use super::notify;
 use crate::capture::launch::Launch;
 use crate::capture::scope::Watched;
 use crate::recording::drain::{self, Until};
+use crate::recording::watch::Request;
 
 /// For this long after a stop, signals do no harm. One hangup or impatient user sends several.
 const GRACE: Duration = Duration::from_secs(5);
@@ -132,6 +133,14 @@ impl Session {
             Ok(if failure.is_none() { status } else { ExitCode::FAILURE })
         })
     }
+}
+
+/// From here on, SIGUSR1 asks for a trace.
+pub fn request_on_user_signal() -> Result<&'static Request> {
+    static REQUEST: Request = Request::new();
+    // SAFETY: the handler only reads the clock, and stores to an atomic.
+    unsafe { signal_hook_registry::register(libc::SIGUSR1, || REQUEST.make()) }?;
+    Ok(&REQUEST)
 }
 
 enum Happening {

@@ -6,13 +6,15 @@ use bytesize::ByteSize;
 
 /// A bare number is seconds, as for `sleep` and `timeout`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = Some(parse_duration_or_zero(text)?).filter(|it| !it.is_zero());
+    duration.ok_or_else(|| "it must be more than zero".into())
+}
+
+pub fn parse_duration_or_zero(text: &str) -> Result<Duration, String> {
     let seconds =
         text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    match seconds.or_else(|| humantime::parse_duration(text).ok()) {
-        Some(Duration::ZERO) => Err("it must be more than zero".into()),
-        Some(duration) => Ok(duration),
-        None => Err("it is not a duration such as 500ms, 10s or 2m".into()),
-    }
+    (seconds.or_else(|| humantime::parse_duration(text).ok()))
+        .ok_or_else(|| "it is not a duration such as 500ms, 10s or 2m".into())
 }
 
 pub fn parse_size(text: &str) -> Result<ByteSize, String> {

@@ -16,7 +16,8 @@ pub struct Args {
     /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
     file: PathBuf,
 
-    /// A tid, or a name, which can stand for a pool [default: the thread that was held up most]
+    /// A tid, or a name, which can stand for a pool [default: the wait that triggered `watch`, or
+    /// else the thread that was held up most]
     thread: Option<OsString>,
 
     /// Explain all the threads of this process

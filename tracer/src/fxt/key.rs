@@ -31,6 +31,8 @@ keys! {
     // Only in traces without wakeups.
     Perf, Proc, Glimpse, Usage, StartNs, EndNs, SleepingNs, Preemptions, SampledRunnable,
     SampledSleeping, SampledUninterruptible, SampledStopped, SampledRunning, SampledCpuWait, Percent,
+    // Only in traces from `watch`.
+    Trigger, Kind, CpuWait, Signal, DurationNs, LimitNs, Clipped,
 }
 
 static TEXTS: LazyLock<Vec<String>> =

@@ -24,6 +24,8 @@ pub const SYSTEM: Koid = made_up(FIXED, 0);
 pub const TIMER: Koid = made_up(FIXED, 1);
 pub const INTERRUPT: Koid = made_up(FIXED, 2);
 pub const UNKNOWN_WAKER: Koid = made_up(FIXED, 3);
+/// The track on which a trigger is drawn.
+pub const TRIGGER: Koid = made_up(FIXED, 4);
 
 const fn made_up(kind: u64, number: u32) -> Koid {
     let number = number as u64;

@@ -2,7 +2,7 @@
 
 use super::key::Key;
 use super::wire::ThreadState;
-use crate::timeline::{Source, StackRole, State, Visibility};
+use crate::timeline::{Source, StackRole, State, TriggerKind, Visibility};
 
 /// A value that is stored as a fixed string.
 pub trait Keyed: Sized {
@@ -27,6 +27,7 @@ macro_rules! keyed {
 }
 
 keyed!(Source: Ebpf, Perf, Proc, Foreign);
+keyed!(TriggerKind: CpuWait, Throttled, Uninterruptible, Signal);
 keyed!(StackRole: Kernel, User, WakerKernel, WakerUser);
 keyed!(State: Running, Runnable, Preempted, Waking, Sleeping, Uninterruptible, UninterruptibleIo,
     Stopped, Traced, Dead, Zombie, Idle, Parked, Unknown);

@@ -8,14 +8,17 @@ pub mod file;
 pub mod json;
 pub mod parquet;
 pub mod perfetto;
+pub mod printer;
 pub mod rows;
 pub mod sink;
 mod summary;
 pub(crate) mod table;
 pub mod top;
 pub mod units;
+mod watch;
 mod why;
 
 pub use diff::diff;
 pub use summary::{ReportJson, closing_screen, report};
+pub use watch::catch;
 pub use why::why;

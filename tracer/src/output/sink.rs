@@ -79,16 +79,7 @@ impl Sink {
     /// Why writing has failed, if it has.
     pub fn error(&self) -> Option<Error> {
         let error = self.progress.outcome.get()?.as_ref().err()?;
-        let cause = match error.kind() {
-            ErrorKind::StorageFull => "the disk is full".into(),
-            ErrorKind::QuotaExceeded => "the disk quota is used up".into(),
-            ErrorKind::BrokenPipe => "the program that read it has closed the pipe".into(),
-            ErrorKind::FileTooLarge => {
-                "it has reached the largest size that `ulimit -f` or the file system allows".into()
-            }
-            _ => error.to_string(),
-        };
-        Some(anyhow!("cannot write the trace: {cause}"))
+        Some(anyhow!("cannot write the trace: {}", cause(error)))
     }
 
     /// How many more bytes surely fit under the size limit, the last chunk included.
@@ -126,6 +117,19 @@ impl Sink {
         }
         self.progress.outcome.get().context("the output thread has crashed")?;
         self.error().map_or(Ok(self.written()), Err)
+    }
+}
+
+/// Why a write failed, in words.
+pub fn cause(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::StorageFull => "the disk is full".into(),
+        ErrorKind::QuotaExceeded => "the disk quota is used up".into(),
+        ErrorKind::BrokenPipe => "the program that read it has closed the pipe".into(),
+        ErrorKind::FileTooLarge => {
+            "it has reached the largest size that `ulimit -f` or the file system allows".into()
+        }
+        _ => error.to_string(),
     }
 }
 

@@ -4,5 +4,6 @@ pub mod drain;
 pub mod flight;
 mod progress;
 mod trace_writer;
+pub mod watch;
 
 pub use trace_writer::{Recorded, TraceWriter};

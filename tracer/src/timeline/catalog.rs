@@ -14,6 +14,7 @@ pub struct Catalog {
     pub irqs: BTreeMap<IrqLine, Box<str>>,
     pub cgroups: BTreeMap<CgroupId, Box<CgroupInfo>>,
     pub stacks: BTreeMap<StackId, Box<Stack>>,
+    pub trigger: Option<Trigger>,
 }
 
 impl Catalog {
@@ -28,6 +29,7 @@ impl Catalog {
             Event::Irq { line, name } => drop(self.irqs.insert(*line, name.clone())),
             Event::Cgroup(info) => drop(self.cgroups.insert(info.id, info.clone())),
             Event::Stack(stack) => drop(self.stacks.insert(stack.id, stack.clone())),
+            Event::Trigger(trigger) => self.trigger = Some(**trigger),
             _ => {}
         }
     }

@@ -88,6 +88,8 @@ pub enum Event {
     Stack(Box<Stack>),
     /// The kernel's own account of a thread, against which the trace can be checked.
     Audit(Box<Audit>),
+    /// Why `watch` wrote this trace. There is one at most.
+    Trigger(Box<Trigger>),
     End(Box<End>),
 }
 
@@ -221,6 +223,7 @@ impl Event {
             Self::Thread(info) => info.ts,
             Self::Audit(audit) => audit.ts,
             Self::Usage(usage) => usage.ts,
+            Self::Trigger(trigger) => trigger.ts,
             Self::End(end) => end.ts,
             Self::Counter(_)
             | Self::Syscall { .. }

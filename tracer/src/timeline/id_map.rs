@@ -101,6 +101,11 @@ impl<K: DenseId, V> IdMap<K, V> {
         )
     }
 
+    /// In no order, which is much quicker.
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.slots.iter().flatten().map(|(_, value)| value).chain(self.displaced.values())
+    }
+
     #[inline(always)]
     fn home(&self, key: K) -> usize {
         key.index() & self.slots.len().wrapping_sub(1)

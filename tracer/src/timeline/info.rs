@@ -216,6 +216,49 @@ impl CounterInfo {
     pub const THROTTLED_PERIODS: &str = "cgroup.throttled_periods";
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trigger {
+    /// When the wait passed its limit, or the signal came.
+    pub ts: Timestamp,
+    pub kind: TriggerKind,
+    /// `None` for a signal.
+    pub stall: Option<Stall>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TriggerKind {
+    CpuWait,
+    Throttled,
+    Uninterruptible,
+    Signal,
+}
+
+/// A wait that passed a limit. It can reach past either end of its trace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stall {
+    /// `None` if it had exited when the trace starts.
+    pub thread: Option<Utid>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// The part that is of the trigger's kind. A wait for a CPU can be partly throttling.
+    pub length: Nanos,
+    pub limit: Nanos,
+    /// Its start or its end was not seen, so it lasted at least this long.
+    pub clipped: bool,
+}
+
+impl TriggerKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CpuWait => "cpu_wait",
+            Self::Throttled => "throttled",
+            Self::Uninterruptible => "uninterruptible",
+            Self::Signal => "signal",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct End {
     pub ts: Timestamp,

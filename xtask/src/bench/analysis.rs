@@ -41,7 +41,7 @@ pub fn report(bench: &Bench) -> Result<()> {
                     Recorder::Schedtrace { binary, .. } => {
                         lab.command(binary, &format!("{verb} theirs {subject}"))
                     }
-                    Recorder::Peer(_) => lab.command("perf", "sched timehist -s -i theirs"),
+                    _ => lab.command("perf", "sched timehist -s -i theirs"),
                 };
                 let ours = lab.schedtrace(&format!("{verb} ours.fxt {subject}"));
                 let [ours, theirs] = alternate(bench, [ours, theirs])?;

@@ -20,10 +20,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let _busy = Process::spawn(&mut lab.workload("server --threads 20 -d 1h"))?;
     let mut crowds = Vec::new();
     for threads in [2000, 20_000] {
-        while crowds.len() * THREADS_PER_PROCESS < threads {
-            let arguments = format!("server --threads {THREADS_PER_PROCESS} -d 1ms");
-            crowds.push(lab.run_workload_and_hold(&arguments)?.1);
-        }
+        gather(lab, &mut crowds, threads)?;
         let (mut ours, mut theirs, mut counters) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..bench.runs {
             ours.push(per_sample(proc(lab, "1s")?, proc(lab, "6s")?));
@@ -34,6 +31,15 @@ pub fn measure(bench: &Bench) -> Result<()> {
         let measure = format!("`proc`, {threads} idle threads: CPU µs for each thread and sample");
         print_ratio(&measure, &ours, "`top -H`", &theirs, Some(1.0 / 3.0));
         print_limit("the same: counters beside eBPF, % of a core", counters.median(), 1.0);
+    }
+    Ok(())
+}
+
+/// Adds processes until they have this many sleeping threads.
+pub fn gather(lab: &Lab, crowds: &mut Vec<Process>, threads: usize) -> Result<()> {
+    while crowds.len() * THREADS_PER_PROCESS < threads {
+        let arguments = format!("server --threads {THREADS_PER_PROCESS} -d 1ms");
+        crowds.push(lab.run_workload_and_hold(&arguments)?.1);
     }
     Ok(())
 }

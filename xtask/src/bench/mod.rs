@@ -9,6 +9,7 @@ mod redis;
 mod replay;
 mod scale;
 mod table;
+mod watch;
 mod whole_run;
 
 use std::cell::RefCell;
@@ -38,6 +39,9 @@ pub struct Options {
     runs: u32,
     #[arg(long, value_name = "PEER", value_delimiter = ',')]
     skip: Vec<Peer>,
+    /// How long the section `soak` lasts
+    #[arg(long, value_name = "TIME", default_value = "20m")]
+    soak_for: humantime::Duration,
     /// Another schedtrace binary to compare with
     #[arg(long, value_name = "BINARY")]
     against: Option<PathBuf>,
@@ -57,6 +61,8 @@ enum Section {
     Replay,
     RealTraces,
     LargeTraces,
+    Watch,
+    Soak,
 }
 
 struct Bench {
@@ -102,6 +108,8 @@ pub fn run(options: &Options) -> Result<()> {
             Section::Scoped => whole_run::scoped(&bench),
             Section::IdleThreads => idle_threads::measure(&bench),
             Section::Report => analysis::report(&bench),
+            Section::Watch => watch::overhead(&bench),
+            Section::Soak => watch::soak(&bench, options.soak_for.into()),
             Section::Query => analysis::query(&bench),
             Section::Redis => redis::measure(&bench),
             Section::Replay => replay::measure(&bench),

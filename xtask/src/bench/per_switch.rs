@@ -39,7 +39,7 @@ pub fn measure(bench: &Bench, title: &str, workload: &str) -> Result<()> {
                 let target = match recorder {
                     Recorder::Peer(Peer::Perf) => perf,
                     Recorder::Peer(Peer::Perfetto) => perfetto,
-                    Recorder::Schedtrace { .. } => None,
+                    _ => None,
                 };
                 print_ratio(
                     &format!("{title}: {measure}"),

@@ -17,7 +17,13 @@ pub enum Peer {
 
 #[derive(Clone)]
 pub enum Recorder {
-    Schedtrace { binary: PathBuf, file: &'static str, system_wide: bool },
+    Schedtrace {
+        binary: PathBuf,
+        file: &'static str,
+        system_wide: bool,
+    },
+    /// System-wide, with a limit that no wait reaches.
+    Watch,
     Peer(Peer),
 }
 
@@ -40,6 +46,7 @@ impl Recorder {
     pub fn file(&self) -> &'static str {
         match self {
             Self::Schedtrace { file, .. } => file,
+            Self::Watch => "traces",
             Self::Peer(Peer::Perf) => "perf.data",
             Self::Peer(Peer::Perfetto) => "trace.pftrace",
         }
@@ -61,6 +68,14 @@ impl Recorder {
                 let process = start_around_idle_command(command)?;
                 let (outcome, finished) = (counted_load()?, process.wait()?.success()?);
                 (outcome, vec![finished], lab.trace(file).report()?.lost_events > 0)
+            }
+            Self::Watch => {
+                let arguments = format!("watch -a --over 1s -o {file}");
+                let command = on_recorder_cpu(lab, lab.binary("schedtrace"), &arguments);
+                let process = start_around_idle_command(command)?;
+                let (outcome, finished) = (counted_load()?, process.wait()?.success()?);
+                let lost = super::watch::lost_events(&finished.stderr)? > 0.0;
+                (outcome, vec![finished], lost)
             }
             Self::Peer(Peer::Perf) => {
                 let command = on_recorder_cpu(lab, "perf", &format!("sched record -o {file}"));

@@ -66,7 +66,7 @@ pub fn start_up(bench: &Bench) -> Result<()> {
         Recorder::Schedtrace { binary, .. } => {
             lab.command(binary, "record --force -o trace.fxt -- true")
         }
-        Recorder::Peer(_) => lab.command("perf", "sched record -o perf.data -- true"),
+        _ => lab.command("perf", "sched record -o perf.data -- true"),
     };
     for (name, other) in bench.others_with_commands() {
         let [ours, theirs] =

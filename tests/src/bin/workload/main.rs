@@ -13,6 +13,7 @@ mod server;
 mod sleeper;
 mod slowdowns;
 mod spinner;
+mod stall;
 mod yielders;
 
 use anyhow::Result;
@@ -49,6 +50,8 @@ enum Workload {
     Exec(exec::Options),
     /// Processes that each wait for the next, of which the last computes
     Relay(relay::Options),
+    /// `hog` keeps `victim` off its CPU for 30 ms, on cue, beside eight tickers. All are real-time
+    Stall(stall::Options),
     #[command(flatten)]
     Slowdown(slowdowns::Slowdown),
 }
@@ -66,6 +69,7 @@ fn main() -> Result<()> {
         Workload::Bursts(options) => options.spawn(&mut crew),
         Workload::Exec(options) => options.spawn(&mut crew),
         Workload::Relay(options) => options.spawn(&mut crew),
+        Workload::Stall(options) => options.spawn(&mut crew),
         Workload::Slowdown(slowdown) => slowdown.spawn(&mut crew),
     }?;
     crew.finish()

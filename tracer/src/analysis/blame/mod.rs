@@ -28,13 +28,13 @@ use jiff::tz::TimeZone;
 pub use self::builder::HistoryBuilder;
 use self::episodes::{Episode, Episodes};
 pub use self::history::History;
-use self::history::length;
+use self::history::{Stretch, length};
 pub use self::model::*;
 use self::subject::Selection;
 pub use self::subject::Subject;
 use self::tally::Tally;
 use self::walk::Walker;
-use super::{Moment, Window};
+use super::{Moment, Triggered, Victim, Window};
 use crate::fxt;
 use crate::timeline::*;
 
@@ -58,10 +58,35 @@ pub fn of_file(
         .with_context(|| format!("{} is cut short before its first event", path.display()))??;
     let (end, history) = (builder.now(), builder.finish());
     window.check_overlap(&history.catalog.trace, end, &zone)?;
-    Ok(Blame { fault: outcome.fault.map(|fault| fault.to_string()), ..history.explain(subject)? })
+    let is_open_question = *subject == Subject::WorstVictim && window == Window::default();
+    let blame = if is_open_question { history.explain_trigger() } else { history.explain(subject) };
+    Ok(Blame { fault: outcome.fault.map(|fault| fault.to_string()), ..blame? })
 }
 
 impl History {
+    /// Explains the wait that triggered the trace or, if it holds none, the worst victim.
+    fn explain_trigger(mut self) -> Result<Blame> {
+        let inside = |a: &Stretch, b: &Stretch| a.start.max(b.start)..a.end.min(b.end);
+        let found = self.catalog.trigger.and_then(|trigger| {
+            let Stall { thread, start, end, .. } = trigger.stall?;
+            let wait = inside(&self.lives.get(thread?)?.observed, &(start..end));
+            (!wait.is_empty()).then_some((trigger, thread?, wait))
+        });
+        let Some((trigger, victim, wait)) = found else {
+            return self.explain(&Subject::WorstVictim);
+        };
+        // These are sums over the whole trace.
+        self.growth.clear();
+        for (_, life) in self.lives.iter_mut() {
+            (life.observed, life.unseen) = (inside(&life.observed, &wait), None);
+        }
+        self.window = wait;
+        let who = Victim::new(self.info(victim), &self.catalog);
+        let trigger = Some(Triggered::new(&trigger, Some(who)));
+        let blame = self.explain(&Subject::Threads(vec![victim]))?;
+        Ok(Blame { chosen_by: Choice::Trigger, trigger, ..blame })
+    }
+
     /// Fails if the subject matches no thread that has time in the window.
     pub fn explain(&self, subject: &Subject) -> Result<Blame> {
         // One thread's walk takes less than this. Small traces can afford many times more.
@@ -91,6 +116,7 @@ impl History {
             trace_start_ns: self.catalog.trace.ts,
             start_ns: self.window.start,
             duration_ns: length(&self.window),
+            trigger: None,
             fault: None,
         })
     }

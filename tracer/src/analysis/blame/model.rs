@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::analysis::Triggered;
 use crate::timeline::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -28,6 +29,8 @@ pub struct Blame {
     /// The window.
     pub start_ns: Timestamp,
     pub duration_ns: Nanos,
+    /// If that chose the subject and the window.
+    pub trigger: Option<Triggered>,
     /// What is wrong with the file.
     pub fault: Option<String>,
 }
@@ -39,6 +42,7 @@ pub enum Choice {
     Name,
     Process,
     WorstVictim,
+    Trigger,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

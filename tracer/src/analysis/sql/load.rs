@@ -171,6 +171,7 @@ impl Loader {
         rows.stats = stats.into_iter().collect();
 
         let (fault, sees) = (outcome.fault.map(|fault| fault.to_string()), trace.sees);
+        let trigger = self.catalog.trigger;
         let texts = [
             ("source", Some(trace.source.name().into())),
             ("scope", Some(trace.scope.clone())),
@@ -178,6 +179,7 @@ impl Loader {
             ("system_release", trace.kernel.clone()),
             ("end_reason", end.map(|end| end.reason.clone())),
             ("fault", fault.clone()),
+            ("trigger", trigger.map(|trigger| trigger.kind.name().into())),
         ];
         let notices = end.iter().flat_map(|end| &end.notices);
         let texts = texts.into_iter().chain(notices.map(|it| ("notice", Some(it.clone()))));
@@ -191,8 +193,15 @@ impl Loader {
             ("sees_blocked_functions", sees.blocked_functions),
             ("sees_throttling", sees.throttling),
         ];
-        let numbers =
-            [("wall_offset_ns", trace.wall_offset_ns), ("boot_offset_ns", trace.boot_offset_ns)];
+        let stall = trigger.and_then(|trigger| trigger.stall);
+        let numbers = [
+            ("wall_offset_ns", trace.wall_offset_ns),
+            ("boot_offset_ns", trace.boot_offset_ns),
+            ("trigger_ts", trigger.map(|trigger| trigger.ts.0 as i64)),
+            ("trigger_utid", stall.and_then(|stall| Some(row_of(stall.thread?).into()))),
+            ("trigger_wait_ts", stall.map(|stall| stall.start.0 as i64)),
+            ("trigger_wait_dur", stall.map(|stall| stall.length.0 as i64)),
+        ];
         let numbers = numbers.into_iter().chain(flags.map(|(name, it)| (name, Some(it.into()))));
         rows.metadata = (texts.map(|(name, text)| (name, text, None)))
             .chain(numbers.map(|(name, number)| (name, None, number)))

@@ -63,6 +63,7 @@ impl SummaryBuilder {
             trace_duration_ns: self.now - trace.ts,
             wall_offset_ns: trace.wall_offset_ns,
             end_reason: self.end.as_ref().map(|end| end.reason.clone()),
+            trigger: self.trigger.take(),
             total: self.total.group(trace.sees),
             processes: self.processes(),
             cpus: self.cpus(duration_ns),

@@ -35,8 +35,8 @@ pub use self::model::*;
 pub use self::naming::policy as policy_name;
 use self::self_check::Checker;
 pub use self::self_check::{Comparison, Disagreement, SelfCheck, Verdict};
-use super::Window;
 use super::latency::Wait;
+use super::{Triggered, Victim, Window};
 use crate::timeline::*;
 
 /// Whether the thread or pool of this name is schedtrace's own.
@@ -81,6 +81,7 @@ pub struct SummaryBuilder {
     lost_in_gaps: u64,
     /// Sleeps that ended in a switch, with no wakeup before it.
     unwoken: u64,
+    trigger: Option<Triggered>,
     end: Option<Box<End>>,
 }
 
@@ -193,6 +194,11 @@ impl SummaryBuilder {
                 if let Some(account) = self.living.get_mut(audit.thread) {
                     self.checker.audit(account, audit, !self.open_gaps.is_empty());
                 }
+            }
+            Event::Trigger(ref trigger) => {
+                let account = trigger.stall.and_then(|stall| self.living.get(stall.thread?));
+                let victim = account.map(|account| Victim::new(&account.info, &self.catalog));
+                self.trigger = Some(Triggered::new(trigger, victim));
             }
             Event::End(ref end) => self.end = Some(end.clone()),
             _ => {}

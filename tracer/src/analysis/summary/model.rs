@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{CounterSummary, Finding, SelfCheck};
-use crate::analysis::{Latency, WaitBucket};
+use crate::analysis::{Latency, Triggered, WaitBucket};
 use crate::timeline::*;
 
 #[derive(Clone, Debug, Serialize)]
@@ -41,6 +41,8 @@ pub struct Summary {
     pub host: Option<String>,
     pub kernel: Option<String>,
     pub end_reason: Option<String>,
+    /// Of a trace that `watch` wrote.
+    pub trigger: Option<Triggered>,
     /// Over the threads in scope.
     pub total: Group,
     /// In order of first appearance. A brief summary has only the busiest.

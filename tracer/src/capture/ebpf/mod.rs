@@ -19,7 +19,7 @@ pub use sizes::Sizes;
 use super::merge::Merge;
 use super::names::{Mappings, Namer, StackNamer};
 use super::normaliser::{Normaliser, Note, Surveyed};
-use super::{Capture, EventSink};
+use super::{Capture, EventSink, Health};
 use crate::clock;
 use crate::counters::Sampler;
 use crate::timeline::*;
@@ -75,6 +75,20 @@ fn resync(probes: &mut Probes, merge: &mut Merge<Note>) -> Result<()> {
     Ok(())
 }
 
+fn stats(
+    probes: &Probes,
+    merge: &Merge<Note>,
+    normaliser: &Normaliser<impl EventSink>,
+    missed: u64,
+) -> Vec<(String, u64)> {
+    let own = [
+        (End::EVENTS_MISSED, missed),
+        ("late_records", merge.late()),
+        (End::STACKS_SKIPPED, probes.stacks_skipped()),
+    ];
+    own.into_iter().chain(normaliser.stats()).map(|(name, count)| (name.into(), count)).collect()
+}
+
 fn add_samples(merge: &mut Merge<Note>, samples: Vec<Sample>) {
     samples.into_iter().for_each(|sample| merge.add(sample.ts, Note::Sample(sample)));
 }
@@ -113,6 +127,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
             self.sampler.offer(self.normaliser.take_sampling_targets());
         }
         self.normaliser.prune_sampling_targets();
+        self.normaliser.forget_unused_cgroups();
         if caught_up && !self.probes.hotplug.is_under_way() && self.normaliser.take_resync_request()
         {
             resync(&mut self.probes, &mut self.merge)?;
@@ -124,6 +139,16 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
 
     fn reached(&self) -> Timestamp {
         self.merge.reached()
+    }
+
+    fn health(&self) -> Health {
+        let missed = self.probes.missed_events();
+        let stats = stats(&self.probes, &self.merge, &self.normaliser, missed);
+        Health { stats, notices: self.probes.notices() }
+    }
+
+    fn describe_threads(&mut self) -> Result<()> {
+        self.probes.survey(&mut self.merge)
     }
 
     fn finish(self, reason: String) -> Result<S> {
@@ -138,7 +163,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         std::thread::sleep(margin);
         probes.collect(&mut merge);
 
-        let mut notices = [probes.take_notices(), sampled.notices].concat();
+        let mut notices = [probes.notices(), sampled.notices].concat();
         let mut deadline = Instant::now() + PATIENCE;
         let mut reached = merge.released();
         while !merge.release(&mut probes.rings, end, &mut normaliser) {
@@ -166,17 +191,9 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         let stacks = std::mem::take(&mut normaliser.errands.stacks);
         stack_namer.ask(stacks, probes.kernel_namer(), |it| normaliser.sink.emit(it))?;
         let stack_stats = stack_namer.finish(|definition| normaliser.sink.emit(definition));
-        let own_stats = [
-            (End::EVENTS_MISSED, missed),
-            ("late_records", merge.late()),
-            (End::STACKS_SKIPPED, probes.stacks_skipped()),
-        ];
-        let stats = own_stats
-            .into_iter()
-            .chain(normaliser.stats())
-            .chain(stack_stats)
-            .map(|(name, count)| (name.to_owned(), count));
-        let stats = stats.chain(sampled.stats).collect();
+        let mut stats = stats(&probes, &merge, &normaliser, missed);
+        stats.extend(stack_stats.map(|(name, count)| (name.into(), count)));
+        stats.extend(sampled.stats);
         normaliser.sink.emit(Event::End(End { ts: end, reason, stats, notices }.into()));
         Ok(normaliser.sink)
     }

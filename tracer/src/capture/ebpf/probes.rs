@@ -188,11 +188,12 @@ impl Probes {
         }
     }
 
-    pub(super) fn take_notices(&mut self) -> Vec<String> {
+    pub(super) fn notices(&self) -> Vec<String> {
+        let mut notices = self.notices.clone();
         if self.rings.iter().any(|ring| ring.queues_unwatched() > 0) {
-            self.notices.push("Too many cgroups shared a CPU to watch them all, so some throttling counts as waiting for a CPU.".into());
+            notices.push("Too many cgroups shared a CPU to watch them all, so some throttling counts as waiting for a CPU.".into());
         }
-        std::mem::take(&mut self.notices)
+        notices
     }
 
     pub(super) fn kernel_namer(&mut self) -> impl FnMut(StackId, &[u64]) -> Stack {

@@ -23,6 +23,7 @@ use crate::timeline::*;
 pub enum Request {
     /// Asking again brings its quota up to date.
     Cgroup(u64),
+    Forget(u64),
 }
 
 /// The kernel counts cgroup ids up from 1.
@@ -93,8 +94,10 @@ struct Worker {
 
 impl Worker {
     fn answer(&mut self, request: Request) -> Option<Event> {
-        let Request::Cgroup(id) = request;
-        self.cgroup(id).map(|info| Event::Cgroup(info.into()))
+        match request {
+            Request::Cgroup(id) => self.cgroup(id).map(|info| Event::Cgroup(info.into())),
+            Request::Forget(id) => self.quotas.remove(&id).and(None),
+        }
     }
 
     fn cgroup(&mut self, id: u64) -> Option<CgroupInfo> {

@@ -135,8 +135,10 @@ impl<S: EventSink> Normaliser<S> {
         let process = self.tasks.get(&key).filter(|_| self.started)?.detail.record.process;
         let upid =
             self.processes.get(&process)?.upid.or_else(|| self.describe_process(ts, process))?;
+        let in_use = self.tasks.iter().filter_map(|(_, task)| task.utid);
+        let utid = self.tasks.get(&key)?.utid.unwrap_or_else(|| self.utids.take(in_use));
         let task = self.tasks.get_mut(&key)?;
-        let utid = *task.utid.get_or_insert_with(|| take_next(&mut self.next_utid));
+        task.utid = Some(utid);
         let record = &task.detail.record;
         let info = ThreadInfo {
             ts: Timestamp(0),
@@ -172,8 +174,10 @@ impl<S: EventSink> Normaliser<S> {
     fn describe_process(&mut self, ts: Timestamp, key: ProcessKey) -> Option<Upid> {
         let parent =
             self.processes.get(&self.processes.get(&key)?.parent).and_then(|parent| parent.upid);
+        let in_use = self.processes.values().filter_map(|process| process.upid);
+        let upid = self.processes.get(&key)?.upid.unwrap_or_else(|| self.upids.take(in_use));
         let process = self.processes.get_mut(&key)?;
-        let upid = *process.upid.get_or_insert_with(|| take_next(&mut self.next_upid));
+        process.upid = Some(upid);
         let info = ProcessInfo { ts, upid, pid: process.pid, name: process.name.clone(), parent };
         self.sink.emit(Event::Process(info.into()));
         Some(upid)
@@ -208,10 +212,6 @@ impl<S: EventSink> Normaliser<S> {
 fn is_same_lifetime(known: &TaskRecord, record: &TaskRecord) -> bool {
     let took_over = record.has(TaskRecord::LEADER) && !known.has(TaskRecord::LEADER);
     known.start_time == record.start_time || (known.process == record.process && took_over)
-}
-
-fn take_next<Id: DenseId>(next: &mut Id) -> Id {
-    std::mem::replace(next, Id::from_index(next.index() + 1))
 }
 
 /// `None` if the machine has more CPUs than the mask holds.

@@ -8,6 +8,7 @@
 mod accounts;
 mod gaps;
 mod identity;
+mod longevity;
 mod membership;
 mod stacks;
 mod switches;
@@ -22,6 +23,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use schedtrace_common::{ProcessKey, Slot, SlotEvent, StackRecord, TaskKey, TaskRecord};
 
 pub use gaps::{LossCounts, Surveyed};
+use longevity::{NamedCgroups, Numbering};
 use task::Process;
 use task_table::TaskTable;
 
@@ -110,14 +112,14 @@ pub struct Normaliser<S> {
     /// Started, and in no gap.
     live: bool,
     closing: bool,
-    next_utid: Utid,
-    next_upid: Upid,
+    utids: Numbering<Utid>,
+    upids: Numbering<Upid>,
     gaps: gaps::Gaps,
     quotas: throttling::Quotas,
     stacks: stacks::Stacks,
     interrupts: wakeups::Interrupts,
     declared_syscalls: Vec<bool>,
-    named_cgroups: FxHashSet<u64>,
+    named_cgroups: NamedCgroups,
     changes: Changes,
     /// The threads in scope that have run since the sampler last asked.
     ran: Vec<TaskKey>,
@@ -140,14 +142,14 @@ impl<S: EventSink> Normaliser<S> {
             started: false,
             live: false,
             closing: false,
-            next_utid: Utid(0),
-            next_upid: Upid(0),
+            utids: Numbering::starting_at(0),
+            upids: Numbering::starting_at(0),
             gaps: gaps::Gaps::default(),
             quotas: throttling::Quotas::default(),
             stacks: stacks::Stacks::default(),
             interrupts: wakeups::Interrupts::default(),
             declared_syscalls: Vec::new(),
-            named_cgroups: FxHashSet::default(),
+            named_cgroups: NamedCgroups::default(),
             changes: Changes::new(&options.counters.selection),
             ran: Vec::new(),
             sampled: FxHashSet::default(),

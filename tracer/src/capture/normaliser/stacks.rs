@@ -5,11 +5,14 @@ use schedtrace_common::{RecordKind, StackRecord, TaskKey, WakeContext};
 
 use super::task::Role;
 use super::{EventSink, Normaliser};
+use crate::capture::Unneeded;
 use crate::capture::names::{Mappings, StackRequest, UserStack};
 use crate::timeline::*;
 
 /// Bounds the memory for telling stacks apart. Further ones are counted and left out.
 const MAX_DISTINCT_STACKS: usize = 100_000;
+/// A sink that can forget stacks starts afresh with this many, and so never meets that limit.
+const STACKS_PER_ROUND: usize = 20_000;
 
 /// The first word of a stack's key.
 #[derive(Clone, Copy)]
@@ -25,6 +28,7 @@ pub struct Stacks {
     /// By origin and addresses. A user stack has a file and an offset for each address, so that
     /// processes share it, and a reused address cannot pass for the old one.
     ids: FxHashMap<Box<[u64]>, StackId>,
+    next_id: u32,
     key: Vec<u64>,
     pub over_limit: u64,
     pub dropped: u64,
@@ -53,7 +57,8 @@ impl Stacks {
             self.over_limit += 1;
             return None;
         }
-        let id = StackId(self.ids.len() as u32);
+        let id = StackId(self.next_id);
+        self.next_id += 1;
         self.ids.insert(self.key[..].into(), id);
         Some((id, true))
     }
@@ -77,6 +82,12 @@ impl<S: EventSink> Normaliser<S> {
         }
         let frames = record.frames.get(..record.frame_count.into()).filter(|it| !it.is_empty());
         let (Some(thread), Some(frames)) = (task.traced(), frames) else { return };
+        let next = StackId(self.stacks.next_id);
+        if self.stacks.ids.len() >= STACKS_PER_ROUND
+            && self.sink.forget(Unneeded::StacksBelow(next))
+        {
+            self.stacks.ids.clear();
+        }
         let (role, stack) = match record.kind {
             RecordKind::KERNEL_STACK => (StackRole::Kernel, self.kernel_stack(frames)),
             RecordKind::USER_STACK => (StackRole::User, self.user_stack(ts, record.owner, frames)),

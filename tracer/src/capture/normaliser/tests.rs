@@ -391,3 +391,16 @@ fn affinity_is_written_as_the_kernel_lists_it() {
     assert_eq!(cpu_list(&[0b1000_1111, 0b0000_0101], 12).as_deref(), Some("0-3,7-8,10"));
     assert_eq!(cpu_list(&[0xff], 16), None);
 }
+
+/// Cgroups that come and go leave nothing behind, and one that stays in use is named only once.
+#[test]
+fn unused_cgroups_are_forgotten() {
+    let mut kernel = Kernel::new(&[], &[TaskRecord { cgroup: 1, ..asleep(1) }, asleep(2)]);
+    for cgroup in 2..5000 {
+        kernel.task(TaskRecord { cgroup, ..asleep(2) }).normaliser.forget_unused_cgroups();
+    }
+    let requests = &kernel.normaliser.errands.names;
+    let forgotten = requests.iter().filter(|it| matches!(it, Request::Forget(_))).count();
+    assert!((4400..5000).contains(&forgotten) && !requests.contains(&Request::Forget(1)));
+    assert_eq!(requests.iter().filter(|it| **it == Request::Cgroup(1)).count(), 1);
+}

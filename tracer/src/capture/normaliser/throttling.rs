@@ -56,6 +56,17 @@ impl Quotas {
         self.still_held.clear();
     }
 
+    pub fn forget(&mut self, group: u64) {
+        self.read_at.remove(&group);
+    }
+
+    /// Nothing else ends a hold that was only found, once its group's last task has gone.
+    pub fn forget_empty_holds(&mut self) {
+        self.holds.retain(|(group, _), hold| {
+            matches!(hold, Hold::Seen { .. }) || self.members.contains_key(group)
+        });
+    }
+
     /// The nearest group, from `group` up, whose own quota is used up.
     fn cause(&self, group: u64, cpu: Cpu) -> Option<u64> {
         match *self.holds.get(&(group, cpu))? {
@@ -177,6 +188,7 @@ impl<S: EventSink> Normaliser<S> {
             && self.quotas.read_at.get(&group).is_none_or(|read| ts - *read > QUOTA_LIFE)
         {
             self.quotas.read_at.insert(group, ts);
+            self.named_cgroups.insert(group);
             self.errands.names.push(Request::Cgroup(group));
         }
         self.sink.emit(Event::Throttle { ts, thread, by: cause.map(cgroup_id) });

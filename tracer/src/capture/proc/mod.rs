@@ -30,7 +30,7 @@ use self::sweeper::{Outcome, Sweeper};
 use super::cgroups::Mount;
 use super::merge::{Merge, NoRing};
 use super::perf::{self, Reach, Rings, Switches};
-use super::{Capture, EventSink, Options};
+use super::{Capture, EventSink, Health, Options};
 use crate::clock::{self, KernelClock};
 use crate::counters::{Changes, Sampler};
 use crate::output::units::count;
@@ -55,6 +55,7 @@ pub(super) enum Note {
         began: Timestamp,
     },
     Cgroup(Box<CgroupInfo>),
+    CgroupGone(CgroupId),
     Throttled {
         cgroup: CgroupId,
         time: Nanos,
@@ -181,6 +182,16 @@ impl<S: EventSink> Capture for ProcCapture<S> {
 
     fn swept(&self) -> Option<Timestamp> {
         Some(self.reader.roster.quiet_until)
+    }
+
+    fn health(&self) -> Health {
+        let missed = self.rings.iter().map(|rings| (End::EVENTS_MISSED.into(), rings.missed()));
+        Health { stats: missed.collect(), notices: Vec::new() }
+    }
+
+    /// Each sweep does so.
+    fn describe_threads(&mut self) -> Result<()> {
+        Ok(())
     }
 
     fn finish(self, reason: String) -> Result<S> {

@@ -60,7 +60,11 @@ impl Quotas {
             {
                 emit(clock::now(), Note::Cgroup(info.clone().into()));
             }
-            directory.metadata().is_ok_and(|it| cgroup_id(it.ino()) == info.id)
+            let exists = directory.metadata().is_ok_and(|it| cgroup_id(it.ino()) == info.id);
+            if !exists {
+                emit(clock::now(), Note::CgroupGone(info.id));
+            }
+            exists
         });
     }
 

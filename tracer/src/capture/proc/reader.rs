@@ -58,6 +58,10 @@ impl<S: EventSink> Consumer<Note> for Reader<S> {
                 switches.forget_exits_before(began);
             }
             Note::Cgroup(info) => roster.sink.emit(Event::Cgroup(info)),
+            Note::CgroupGone(id) => {
+                roster.changes.forget(Owner::Cgroup(id));
+                roster.sink.forget(crate::capture::Unneeded::Cgroup(id));
+            }
             Note::Throttled { cgroup, time, periods } => {
                 roster.throttled(ts, cgroup, time, periods)
             }

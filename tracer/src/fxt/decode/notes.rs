@@ -123,6 +123,7 @@ impl Decoder {
                 id: StackId(fields.required(Key::Id)?),
                 cut_short: fields.flag(Key::CutShort),
             })),
+            Key::Trigger => Event::Trigger(Box::new(self.trigger(ts, fields)?)),
             Key::Start => Event::Start(Box::new(self.start(ts, fields)?)),
             Key::End => {
                 let reason = fields.text(Key::Reason)?.into();
@@ -160,6 +161,22 @@ impl Decoder {
         };
         self.phase = Phase::Started;
         Ok(info)
+    }
+
+    fn trigger(&self, ts: Timestamp, fields: &mut Fields<'_>) -> Result<Trigger, Skip> {
+        let kind = fields.value(Key::Kind).and_then(|kind| self.meanings.keyed(kind));
+        let mut trigger = Trigger { ts, kind: kind.ok_or(UNKNOWN_EVENT)?, stall: None };
+        if trigger.kind != TriggerKind::Signal {
+            trigger.stall = Some(Stall {
+                thread: fields.koid(Key::Thread).map(|koid| self.threads.get(koid)).transpose()?,
+                start: Timestamp(fields.required(Key::StartNs)?),
+                end: Timestamp(fields.required(Key::EndNs)?),
+                length: Nanos(fields.required(Key::DurationNs)?),
+                limit: Nanos(fields.required(Key::LimitNs)?),
+                clipped: fields.flag(Key::Clipped),
+            });
+        }
+        Ok(trigger)
     }
 
     fn counter(&mut self, fields: &mut Fields<'_>) -> Result<CounterInfo, Skip> {

@@ -10,7 +10,7 @@ use crate::output::escape;
 
 impl Encoder {
     pub(super) fn start(&mut self, info: &TraceInfo) {
-        self.only_samples = info.sees.only_samples;
+        (self.only_samples, self.started) = (info.sees.only_samples, info.ts);
         self.out.magic();
         self.out.provider(PROVIDER_ID, PROVIDER_NAME, 1_000_000_000);
         for (key, text) in Key::all() {

@@ -90,6 +90,21 @@ impl Encoder {
         }
     }
 
+    /// Draws the wait on a track where it can overlap nothing, and marks the moment on its thread.
+    pub(super) fn show_trigger(&mut self, trigger: &Trigger, victim: Option<wire::Thread>) {
+        self.name_stand_in(koid::TRIGGER, "<trigger>");
+        let moment = (trigger.ts, trigger.ts);
+        let wait = trigger.stall.map_or(moment, |it| (it.start.max(self.started), it.end));
+        let marks = [(koid::in_system(koid::TRIGGER), wait)].into_iter();
+        for (track, (start, end)) in marks.chain(victim.map(|ids| (ids, moment))) {
+            self.out
+                .duration(start.0, track, Key::Derived.into(), Key::Trigger.into())
+                .indexed(Key::Kind, trigger.kind.key())
+                .optional(RecordWriter::koid, Key::Thread, victim.map(|ids| ids.thread))
+                .word(end.max(start).0);
+        }
+    }
+
     /// Closes every open slice.
     pub(super) fn show_end(&mut self, ts: Timestamp) {
         for (number, (occupant, _)) in std::mem::take(&mut self.cpus).into_iter().enumerate() {

@@ -34,6 +34,7 @@ pub struct Encoder {
     open_gaps: BTreeMap<Option<Cpu>, Timestamp>,
     last_gap_end: Option<Timestamp>,
     only_samples: bool,
+    started: Timestamp,
 }
 
 struct ThreadEntry {

@@ -107,6 +107,7 @@ impl Encoder {
                     .unsigned(Key::RunningNs, audit.running.0)
                     .optional(RecordWriter::unsigned, Key::WaitingNs, audit.waiting.map(|ns| ns.0));
             }
+            Event::Trigger(ref trigger) => self.trigger(trigger),
             Event::End(ref end) => self.end(end),
         }
     }
@@ -148,6 +149,22 @@ impl Encoder {
         self.definition(Key::Stack)
             .unsigned(Key::Id, stack.id.0)
             .flag(Key::CutShort, stack.cut_short);
+    }
+
+    fn trigger(&mut self, trigger: &Trigger) {
+        let victim = trigger.stall.and_then(|stall| Some(self.threads.get(stall.thread?)?.ids));
+        let mut note = self.note(Key::Trigger, trigger.ts);
+        note.indexed(Key::Kind, trigger.kind.key());
+        if let Some(stall) = trigger.stall {
+            note.optional(RecordWriter::koid, Key::Thread, victim.map(|ids| ids.thread))
+                .unsigned(Key::StartNs, stall.start.0)
+                .unsigned(Key::EndNs, stall.end.0)
+                .unsigned(Key::DurationNs, stall.length.0)
+                .unsigned(Key::LimitNs, stall.limit.0)
+                .flag(Key::Clipped, stall.clipped);
+        }
+        drop(note);
+        self.show_trigger(trigger, victim);
     }
 
     fn end(&mut self, end: &End) {

@@ -91,6 +91,9 @@ pub fn assert_rules(events: &[Event]) {
             }
             Event::Glimpse(Glimpse { thread, .. }) => threads.refer(thread),
             Event::Usage(ref usage) => threads.refer(usage.thread),
+            Event::Trigger(ref trigger) => {
+                trigger.stall.and_then(|it| it.thread).into_iter().for_each(|it| threads.refer(it))
+            }
             Event::Irq { .. } | Event::Cgroup(_) | Event::Stack(_) => {}
         }
     }

@@ -140,6 +140,7 @@ impl<'a> Writer<'a> {
             Event::GapEnd { cpu, lost, .. } => self.close_gap(cpu, now, Some(lost)),
             Event::Sample(ref sample) => self.sample(sample),
             Event::Usage(ref usage) if self.names.0.trace.sees.only_samples => self.usage(usage),
+            Event::Trigger(ref trigger) => self.trigger(trigger),
             Event::End(ref end) => self.end(end),
             Event::Stack(_) | Event::Cgroup(_) => {
                 self.names.0.declare(event);

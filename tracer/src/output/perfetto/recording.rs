@@ -23,6 +23,12 @@ impl Writer<'_> {
         }
     }
 
+    pub(super) fn trigger(&mut self, trigger: &Trigger) {
+        let kind = ("kind", Value::Text(trigger.kind.name().into()));
+        let wait = trigger.stall.map(|stall| ("wait_ns", Value::Number(stall.length.0)));
+        self.instant(trigger.ts, "trigger", [kind].into_iter().chain(wait));
+    }
+
     pub(super) fn end(&mut self, end: &End) {
         let texts = [("reason", end.reason.clone()), ("notices", end.notices.join("\n"))];
         let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());

@@ -21,6 +21,12 @@ pub fn subject(summary: &Summary) -> Vec<Fact> {
     let start = wall_time(summary.trace_start_ns, summary.wall_offset_ns, &TimeZone::system());
     what.extend(start.map(|start| format!(", from {start}")));
     let mut facts = vec![("Trace", what)];
+    if let Some(trigger) = &summary.trigger {
+        let when = offset(trigger.ts - summary.trace_start_ns);
+        facts.push(("Trigger", format!("at {when}, {}", crate::output::watch::trigger(trigger))));
+        let file = summary.file.as_ref().filter(|_| trigger.thread.is_some());
+        facts.extend(file.map(|file| ("", format!("schedtrace why {}", super::argument(file)))));
+    }
     if summary.duration_ns < summary.trace_duration_ns {
         let from = summary.start_ns - summary.trace_start_ns;
         let (to, length) = (offset(from + summary.duration_ns), duration(summary.duration_ns));

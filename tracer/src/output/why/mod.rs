@@ -8,6 +8,7 @@ mod words;
 
 use std::path::Path;
 
+pub(super) use self::words::cause;
 use super::command::why_command;
 use super::table::Page;
 use super::units::*;
@@ -72,6 +73,9 @@ fn title(blame: &Blame) -> String {
     }
     if blame.chosen_by == Choice::WorstVictim {
         title += "; chosen as the thread that was held up most";
+    }
+    if let Some(trigger) = &blame.trigger {
+        title += &format!("; chosen by the trigger: {}", super::watch::trigger(trigger));
     }
     title
 }

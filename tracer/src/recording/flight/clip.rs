@@ -21,6 +21,7 @@ pub struct Clip {
     pub(super) from: Timestamp,
     /// Its reason and notices are the holder's to set.
     pub end: End,
+    pub trigger: Option<Trigger>,
 }
 
 impl Clip {
@@ -30,6 +31,12 @@ impl Clip {
 
     pub fn duration(&self) -> Nanos {
         self.end.ts - self.from
+    }
+
+    /// Keeps only what lies between two moments.
+    pub fn narrow(&mut self, from: Timestamp, to: Timestamp) {
+        self.from = from.clamp(self.from, self.end.ts);
+        self.end.ts = to.clamp(self.from, self.end.ts);
     }
 
     /// A whole stream, from `Start` to `End`. Threads and processes keep the ids that they have in
@@ -51,8 +58,13 @@ impl Clip {
         }
 
         let mut tracker = opening.tracker;
+        let mut trigger =
+            self.trigger.map(|it| Trigger { ts: it.ts.clamp(window.from, window.to), ..it });
         // A definition can come after its use, and so after the clip's end.
         for event in events.filter(|event| event.ts() <= Some(window.to)) {
+            if let Some(trigger) = trigger.take_if(|trigger| event.ts() >= Some(trigger.ts)) {
+                each(&mark(trigger, tracker.catalog()));
+            }
             tracker.apply(event, &mut ());
             if let Some(stack) = stack_of(event) {
                 stacks.insert(stack);
@@ -66,6 +78,7 @@ impl Clip {
                 _ => each(event),
             }
         }
+        trigger.into_iter().for_each(|trigger| each(&mark(trigger, tracker.catalog())));
         for stack in stacks.iter().filter_map(|id| self.stacks.get(id)) {
             each(&Event::Stack(Box::new(Stack::clone(stack))));
         }
@@ -88,6 +101,13 @@ impl Clip {
         });
         written
     }
+}
+
+fn mark(mut trigger: Trigger, catalog: &Catalog) -> Event {
+    if let Some(stall) = &mut trigger.stall {
+        stall.thread = stall.thread.filter(|&thread| catalog.threads.get(thread).is_some());
+    }
+    Event::Trigger(Box::new(trigger))
 }
 
 /// Since the stream started, the machine may have slept, or its clock been set.

@@ -8,12 +8,12 @@ mod opening;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use self::clip::Clip;
 use self::opening::Opening;
-use crate::capture::EventSink;
+use crate::capture::{EventSink, Unneeded};
 use crate::timeline::*;
 
 const CHUNK_EVENTS: usize = if cfg!(test) { 16 } else { 2048 };
@@ -24,6 +24,7 @@ type Stacks = BTreeMap<StackId, Arc<Stack>>;
 
 pub struct FlightBuffer {
     span: Nanos,
+    held: Timestamp,
     memory: usize,
     opening: Arc<Opening>,
     /// Oldest first.
@@ -35,6 +36,7 @@ pub struct FlightBuffer {
     stacks: Arc<Stacks>,
     start: Option<Timestamp>,
     reached: Timestamp,
+    crowded_out: Timestamp,
     end: Option<Box<End>>,
 }
 
@@ -42,6 +44,8 @@ pub struct FlightBuffer {
 struct Chunk {
     events: Vec<Event>,
     boxed_events: usize,
+    /// What only these events and earlier ones need.
+    unneeded: Vec<Unneeded>,
 }
 
 impl Chunk {
@@ -60,6 +64,7 @@ impl FlightBuffer {
     pub fn new(span: Nanos, memory: usize) -> Self {
         Self {
             span,
+            held: Timestamp::MAX,
             memory,
             opening: Arc::default(),
             chunks: VecDeque::new(),
@@ -68,6 +73,7 @@ impl FlightBuffer {
             stacks: Arc::default(),
             start: None,
             reached: Timestamp(0),
+            crowded_out: Timestamp(0),
             end: None,
         }
     }
@@ -75,6 +81,11 @@ impl FlightBuffer {
     /// Time passes although nothing happens. Give it `Capture::reached` after each poll.
     pub fn advance(&mut self, reached: Timestamp) {
         self.reached = self.reached.max(reached);
+    }
+
+    /// Keeps all from this moment on too, however long ago it is, memory permitting.
+    pub fn hold(&mut self, from: Timestamp) {
+        self.held = from;
     }
 
     pub fn now(&self) -> Timestamp {
@@ -86,9 +97,9 @@ impl FlightBuffer {
         Some(self.start?.max(self.opening.now()))
     }
 
-    /// When the stream started.
-    pub fn start(&self) -> Option<Timestamp> {
-        self.start
+    /// The latest time that was dropped early, for want of memory.
+    pub fn crowded_out(&self) -> Timestamp {
+        self.crowded_out
     }
 
     /// As much as is kept of the time between two moments. It copies one chunk at most.
@@ -103,7 +114,8 @@ impl FlightBuffer {
             notices: Vec::new(),
         });
         end.ts = to.clamp(from, self.now());
-        Some(Clip { opening: self.opening.clone(), chunks, stacks: self.stacks.clone(), from, end })
+        let (opening, stacks) = (self.opening.clone(), self.stacks.clone());
+        Some(Clip { opening, chunks, stacks, from, end, trigger: None })
     }
 
     /// The last `span`, or as much of it as is kept.
@@ -124,13 +136,26 @@ impl FlightBuffer {
         self.reached = self.now();
         self.bytes += self.filling.bytes();
         self.chunks.push_back(Arc::new(std::mem::take(&mut self.filling)));
-        let expired = self.reached - self.span;
+        let expired = self.held.min(self.reached - self.span);
         while let Some(oldest) =
             self.chunks.pop_front_if(|oldest| self.bytes > self.memory || oldest.end() <= expired)
         {
             self.bytes -= oldest.bytes();
+            if oldest.end() > expired {
+                self.crowded_out = oldest.end();
+            }
             let opening = Arc::make_mut(&mut self.opening);
             oldest.events.iter().for_each(|event| opening.apply(event));
+            for &unneeded in &oldest.unneeded {
+                match unneeded {
+                    Unneeded::Cgroup(id) => opening.forget_cgroup(id),
+                    Unneeded::StacksBelow(least) => {
+                        let open: BTreeSet<_> = opening.tracker.open_stacks().collect();
+                        Arc::make_mut(&mut self.stacks)
+                            .retain(|id, _| *id >= least || open.contains(id));
+                    }
+                }
+            }
             if let Some(Chunk { mut events, .. }) = Arc::into_inner(oldest) {
                 events.clear();
                 self.filling.events = events;
@@ -153,11 +178,13 @@ impl EventSink for FlightBuffer {
                 return;
             }
             Event::Start(ref info) => self.start = Some(info.ts),
-            Event::Process(_)
-            | Event::Thread(_)
-            | Event::Usage(_)
-            | Event::Audit(_)
-            | Event::Cgroup(_) => self.filling.boxed_events += 1,
+            Event::Cgroup(ref info) => {
+                self.filling.unneeded.retain(|unneeded| *unneeded != Unneeded::Cgroup(info.id));
+                self.filling.boxed_events += 1;
+            }
+            Event::Process(_) | Event::Thread(_) | Event::Usage(_) | Event::Audit(_) => {
+                self.filling.boxed_events += 1
+            }
             _ => {}
         }
         self.push(event);
@@ -171,6 +198,11 @@ impl EventSink for FlightBuffer {
     #[inline(always)]
     fn wake(&mut self, wake: Wake) {
         self.push(Event::Wake(wake));
+    }
+
+    fn forget(&mut self, unneeded: Unneeded) -> bool {
+        self.filling.unneeded.push(unneeded);
+        true
     }
 
     fn has_room(&mut self) -> bool {

@@ -35,8 +35,13 @@ impl Opening {
         }
     }
 
-    pub fn forget(&mut self, owner: Owner) {
+    fn forget(&mut self, owner: Owner) {
         self.values.remove(&owner);
+    }
+
+    pub fn forget_cgroup(&mut self, id: CgroupId) {
+        self.tracker.forget_cgroup(id);
+        self.forget(Owner::Cgroup(id));
     }
 
     /// The first events of a stream that starts at `ts`.

@@ -79,6 +79,27 @@ fn a_clip_has_last_values_and_its_own_stacks() {
     assert_eq!(events, [sample(Timestamp(90), stays, 39), stack(StackId(39))]);
 }
 
+/// What the source no longer needs goes once its events have, unless a wait still has it.
+#[test]
+fn definitions_go_with_their_events() {
+    let mut script = Script::new(1);
+    let thread = script.thread("a");
+    script.found(thread, State::Sleeping, false);
+    script.push(|ts| Event::WaitStack { ts, thread, role: StackRole::Kernel, stack: StackId(3) });
+    let mut buffer = filled(&script.events, Nanos(10), usize::MAX);
+    for id in 0..1000 {
+        let cgroup = CgroupInfo { id: CgroupId(id), path: "/a".into(), quota: None };
+        buffer.emit(Event::Cgroup(cgroup.into()));
+        buffer
+            .emit(Event::Stack(Stack { id: StackId(id), frames: vec![], cut_short: false }.into()));
+        buffer.forget(Unneeded::Cgroup(CgroupId(id)));
+        buffer.forget(Unneeded::StacksBelow(StackId(id)));
+        buffer.advance(Timestamp(id.into()));
+    }
+    assert!(buffer.stacks.len() < 50 && buffer.stacks.contains_key(&StackId(3)));
+    assert!(buffer.opening.tracker.catalog().cgroups.len() < 2);
+}
+
 proptest! {
     #![proptest_config(config(200))]
 

@@ -51,6 +51,25 @@ impl Tracker {
         events
     }
 
+    /// Tells of each open wait for a CPU, and each uninterruptible one, as if the stream ended at `ts`.
+    pub fn waits_so_far(&self, ts: Timestamp, observer: &mut impl Observer) {
+        for track in self.threads.values() {
+            if track.open.state.waits_for_cpu() || track.open.state.is_uninterruptible() {
+                track.clone().lose(ts, observer);
+            }
+        }
+    }
+
+    /// The stacks of the waits that are under way.
+    pub fn open_stacks(&self) -> impl Iterator<Item = StackId> {
+        self.threads.values().flat_map(|track| track.open.stacks).flatten()
+    }
+
+    /// Drops a cgroup's definition.
+    pub fn forget_cgroup(&mut self, id: CgroupId) {
+        self.catalog.cgroups.remove(&id);
+    }
+
     /// What comes before `End`. Other viewers give a slice no length unless something ends it.
     pub fn closing(&self, ts: Timestamp) -> Vec<Event> {
         let edge = |(cpu, prev)| Switch::edge(ts, cpu, prev, Occupant::Unknown, None);
