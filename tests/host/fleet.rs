@@ -199,6 +199,7 @@ fn refusals_name_their_cause() -> Result<()> {
     fs::write(lab.path("notes"), "no trace")?;
     for (arguments, cause) in [
         ("notes -o fleet", "not an FXT trace"),
+        ("/dev/zero -o fleet", "not an FXT trace"),
         ("missing -o fleet", "cannot read missing"),
         ("good.fxt -o notes", "not a directory"),
         ("good.fxt -o fleet/deeper", "No such file or directory"),

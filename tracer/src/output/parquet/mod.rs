@@ -8,7 +8,7 @@ mod table;
 mod tests;
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 
@@ -42,31 +42,41 @@ pub fn export(trace: &Path, folder: &Path) -> Result<Exported> {
     ensure!(!folder.as_os_str().is_empty(), "the output path is empty");
     let invoker = Invoker::detect()?;
     let name = if trace == Path::new("-") { "standard input".into() } else { printable(trace) };
-    let survey = || {
-        let mut file = open_for_two_readings(trace)?;
-        let survey = Survey::of(&file)?;
-        // A recorder may still be adding to it.
-        let len = file.stream_position()?;
-        file.rewind()?;
-        anyhow::Ok((survey, file.take(len)))
-    };
-    let (survey, source) = survey().with_context(|| format!("cannot read {name}"))?;
+    let (survey, source) = survey(trace).with_context(|| format!("cannot read {name}"))?;
     let written = invoker.act(|| write(survey, source, folder));
     written.map_err(|error| cannot_write(folder, &invoker, &error))
 }
 
-fn open_for_two_readings(trace: &Path) -> Result<File> {
+/// Reads the trace once, and returns the same bytes for a second reading.
+fn survey(trace: &Path) -> Result<(Survey, impl Read + use<>)> {
     let mut file = match trace == Path::new("-") {
         true => io::stdin().as_fd().try_clone_to_owned()?.into(),
         false => File::open(trace)?,
     };
-    if file.metadata()?.is_file() && file.stream_position()? == 0 {
-        return Ok(file);
+    let survey = if file.metadata()?.is_file() && file.stream_position()? == 0 {
+        Survey::of(&file)?
+    } else {
+        let copy = tempfile::tempfile().context("cannot make a temporary copy")?;
+        let source = std::mem::replace(&mut file, copy);
+        Survey::of(Tee { source, copy: &file })?
+    };
+    // A recorder may still be adding to it.
+    let len = file.stream_position()?;
+    file.rewind()?;
+    Ok((survey, file.take(len)))
+}
+
+/// Copies no more than is read, so an endless stream that is no trace fills no disk.
+struct Tee<'a> {
+    source: File,
+    copy: &'a File,
+}
+
+impl Read for Tee<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.source.read(buffer)?;
+        self.copy.write_all(&buffer[..len]).map(|()| len)
     }
-    let mut copy = tempfile::tempfile().context("cannot make a temporary copy")?;
-    io::copy(&mut file, &mut copy)?;
-    copy.rewind()?;
-    Ok(copy)
 }
 
 fn write(survey: Survey, source: impl Read, folder: &Path) -> Result<Exported> {

@@ -35,6 +35,8 @@ impl<'a> TableWriter<'a> {
         let shared = [("host", text()), ("trace_id", text()), ("wall_time", instant)];
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
+            // Past this limit, a long text would be written out for each row that has it.
+            .set_dictionary_page_size_limit(1 << 30)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
         let mut fields = Vec::new();
