@@ -5,6 +5,7 @@
 mod findings;
 mod fleet;
 mod harness;
+mod html;
 mod install;
 mod query;
 mod record;

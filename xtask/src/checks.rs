@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::binaries::{self, Arch, Profile};
-use crate::{dist, ebpf, guest, retry, setup, shell};
+use crate::{dist, ebpf, guest, retry, setup, shell, vendor};
 
 #[derive(Default, clap::Args)]
 pub struct HostOptions {
@@ -47,6 +47,7 @@ pub fn everything() -> Result<()> {
 pub fn lint() -> Result<()> {
     let sh = shell()?;
     scripts()?;
+    page()?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo fmt --manifest-path tracer-ebpf/Cargo.toml --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --locked -- -D warnings").run()?;
@@ -71,6 +72,21 @@ fn scripts() -> Result<()> {
         .args(["chromium.mjs", "trace-processor.mjs"])
         .run()?;
     Ok(())
+}
+
+/// Checks the HTML report's scripts and style, and that its library is the pinned one.
+fn page() -> Result<()> {
+    vendor::refresh(true)?;
+    let (sh, node) = (shell()?, setup::node_linters()?);
+    sh.change_dir("tracer/src/output/html/page");
+    cmd!(sh, "{node}/.bin/biome ci --error-on-warnings .").run()?;
+    let mut scripts = sh.read_dir(".")?;
+    scripts.retain(|file| file.extension().is_some_and(|it| it == "js" || it == "ts"));
+    Ok(cmd!(sh, "{node}/.bin/tsc --noEmit --strict --allowJs --checkJs --skipLibCheck")
+        .args(["--module", "preserve", "--target", "es2023", "--typeRoots"])
+        .arg(vendor::packages()?)
+        .args(scripts)
+        .run()?)
 }
 
 fn unit_tests() -> Result<()> {

@@ -11,6 +11,7 @@ mod guest;
 mod retry;
 mod setup;
 mod spark;
+mod vendor;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ enum Task {
     Dist(dist::Options),
     /// Install the last commit with Cargo, from git and from its crates
     InstallCheck,
+    /// Copy the pinned release of the chart library into the tracer
+    Vendor,
     /// Build the eBPF programs into the object that schedtrace embeds
     Ebpf {
         /// Write nothing, and fail if the committed object is stale
@@ -65,6 +68,7 @@ fn main() -> Result<ExitCode> {
         Task::Spark(profile) => spark::run(profile),
         Task::Dist(options) => dist::run(&options),
         Task::InstallCheck => dist::install_check(),
+        Task::Vendor => vendor::refresh(false),
         Task::Ebpf { check } => ebpf::build(check),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -4,6 +4,8 @@ pub mod blame;
 mod context;
 pub mod diff;
 mod latency;
+pub mod off_cpu;
+pub mod overview;
 pub mod sql;
 pub mod summary;
 mod trigger;

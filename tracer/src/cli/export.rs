@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::output::{export, parquet, perfetto};
+use crate::output::{export, folded, parquet, perfetto};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +32,8 @@ enum Format {
     Perfetto,
     /// The tables of `query`, for DuckDB, Spark and the like
     Parquet,
+    /// Off-CPU stacks and their nanoseconds, for flame graph tools
+    Folded,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -44,6 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             caveats.push(format!("wrote trace {trace_id} to {folder} ({size})"));
             caveats
         }
+        Format::Folded => export::write(file, output, *force, |out| folded::export(file, out))?,
     };
     notices.iter().for_each(super::notify);
     Ok(ExitCode::SUCCESS)

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use crate::analysis::overview::OverviewBuilder;
 use crate::analysis::{Moment, summary};
-use crate::output;
+use crate::output::{self, export, html};
 use crate::timeline::Pid;
 
 #[derive(clap::Args)]
@@ -36,6 +37,14 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Write one page with charts, which needs no network, to OUT or to - for stdout
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["json", "top", "all"])]
+    html: Option<PathBuf>,
+
+    /// Replace OUT if it exists
+    #[arg(long, requires = "html")]
+    force: bool,
+
     /// Rows in each table
     #[arg(long, value_name = "N", default_value = "10", conflicts_with_all = ["all", "json"])]
     top: NonZeroUsize,
@@ -52,11 +61,35 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let rows = (!args.all && !args.json).then_some(args.top.get());
     let request = summary::Request { from: args.from, to: args.to, filter, rows };
+    if let Some(out) = &args.html {
+        return page(
+            &args.file,
+            summary::Request { rows: Some(html::ROWS), ..request },
+            out,
+            args.force,
+        );
+    }
     let summary = summary::of_file(&args.file, &request)?;
     summary.fault.iter().for_each(super::notify);
     super::print(|out| match args.json {
         true => output::json::write(out, &output::ReportJson::of(&summary)),
         false => out.write_all(output::report(&summary, rows).as_bytes()),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn page(
+    file: &Path,
+    request: summary::Request,
+    out: &Path,
+    force: bool,
+) -> anyhow::Result<ExitCode> {
+    export::write(file, out, force, |out| {
+        let mut builder = OverviewBuilder::default();
+        let summary = summary::of_file_with(file, &request, &mut builder)?;
+        summary.fault.iter().for_each(super::notify);
+        let page = html::page(&summary, &builder.finish(&summary, html::ROWS))?;
+        Ok(out.write_all(page.as_bytes())?)
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -33,6 +33,29 @@ pub fn spreadsheet(text: &str) -> String {
     format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
 }
 
+/// Like `terminal`, for an element or a quoted attribute of a page.
+pub fn html(bytes: impl AsRef<[u8]>) -> String {
+    let text = terminal(bytes).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace('"', "&quot;").replace('\'', "&#39;")
+}
+
+/// The same JSON, in which nothing can end the `script` element that holds it.
+pub fn script(json: &str) -> String {
+    json.replace('<', r"\u003c")
+}
+
+/// Like `terminal`, for one frame of a folded stack. Readers take `;` for a frame's end, `#` at the
+/// start for a comment, and a number at the end for a second count.
+pub fn folded(text: &str) -> String {
+    let mut frame = terminal(text).trim().replace(';', ":");
+    if let Some((start, number)) = frame.rsplit_once(char::is_whitespace)
+        && number.chars().all(|it| it.is_ascii_digit() || it == '.')
+    {
+        frame = format!("{start}_{number}");
+    }
+    if frame.is_empty() || frame.starts_with('#') { format!("_{frame}") } else { frame }
+}
+
 pub fn is_unsafe_on_screen(character: char) -> bool {
     let reorders_or_breaks = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     character.is_control() || reorders_or_breaks
@@ -70,6 +93,15 @@ mod tests {
         assert_eq!(terminal(b"a\x1b[2J\n\xff)"), r"a\u{1b}[2J\n\xff)");
         assert_eq!(terminal("é\u{202e}\u{9b}"), r"é\u{202e}\u{9b}");
         assert_eq!(text(&Name::from(&b"a\n\xff"[..])), "a\n\\xff");
+    }
+
+    /// Nothing in a name can pass for markup, or for the structure of a folded line.
+    #[test]
+    fn pages_and_folded_lines_keep_their_structure() {
+        assert_eq!(html("<a b='\"'>&lt;\n"), r"&lt;a b=&#39;&quot;&#39;&gt;&amp;lt;\n");
+        assert_eq!(script(r#""</script><!--""#), r#""\u003c/script>\u003c!--""#);
+        let frames = ["a;b\nc", "pool 12 ", "# x", " ", "f(int, char)"].map(folded);
+        assert_eq!(frames, [r"a:b\nc", "pool_12", "_# x", "_", "f(int, char)"]);
     }
 
     /// Bash reads each quoted word back as the bytes that it came from.

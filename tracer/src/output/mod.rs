@@ -5,6 +5,8 @@ mod diff;
 pub mod escape;
 pub mod export;
 pub mod file;
+pub mod folded;
+pub mod html;
 pub mod json;
 pub mod parquet;
 pub mod perfetto;

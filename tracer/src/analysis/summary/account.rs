@@ -11,7 +11,7 @@ use crate::analysis::Window;
 use crate::analysis::latency::{Distribution, Wait};
 use crate::timeline::*;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bucket {
     Running,
     Runnable,

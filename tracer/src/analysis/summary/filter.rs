@@ -1,7 +1,7 @@
 //! The threads that a summary is about.
 
 use super::members::pattern;
-use crate::timeline::{Name, Pid, ThreadInfo};
+use crate::timeline::{Catalog, Name, Pid, ThreadInfo};
 
 /// The kernel keeps this much of a thread's name.
 const NAME_BYTES: usize = 15;
@@ -17,6 +17,11 @@ pub struct Filter {
 impl Filter {
     pub fn is_empty(&self) -> bool {
         self.threads.is_empty() && self.pids.is_empty()
+    }
+
+    /// For a thread whose process is in the catalog.
+    pub fn passes_in(&self, thread: &ThreadInfo, catalog: &Catalog) -> bool {
+        self.passes(thread, catalog.processes.get(thread.upid).and_then(|process| process.pid))
     }
 
     pub fn passes(&self, thread: &ThreadInfo, pid: Option<Pid>) -> bool {

@@ -77,6 +77,14 @@ pub fn activity(summary: &Summary) -> String {
     text
 }
 
+/// Nothing is known to be lost or cut off.
+pub fn is_whole(summary: &Summary) -> bool {
+    summary.complete
+        && summary.fault.is_none()
+        && summary.lost_events == 0
+        && summary.gaps.is_empty()
+}
+
 pub fn events(summary: &Summary) -> String {
     let mut parts = Vec::new();
     let is_ours = summary.source != "foreign";
