@@ -7,6 +7,8 @@ mod fleet;
 mod harness;
 mod html;
 mod install;
+mod open;
+mod perfetto;
 mod query;
 mod record;
 mod sources;

@@ -78,6 +78,7 @@ impl Trace {
     }
 
     /// In a guest, hands the trace to `cargo xtask`, which fails unless Perfetto loads it cleanly.
+    /// On one kernel, its export must also agree with `query`.
     pub fn submit_to_perfetto(&self) -> Result<()> {
         let test = std::thread::current().name().unwrap_or_default().replace("::", "-");
         let file = self.path.file_name().context("the trace has no name")?.display();

@@ -99,6 +99,7 @@ pub fn host_tests(options: &HostOptions) -> Result<()> {
     setup::python()?;
     setup::duckdb_and_directory()?;
     setup::chromium()?;
+    setup::perfetto_ui()?;
     setup::program("tmux", "tmux")?;
     let tests = binaries::build(Arch::HOST, options.profile)?.host_tests;
     let (sh, filter) = (shell()?, &options.filter);

@@ -1,19 +1,23 @@
 //! Readers of our files that we did not write. `cargo xtask setup` installs them.
 
+mod agreement;
 mod chromium;
 mod engines;
 mod fxt;
 mod perfetto;
+mod perfetto_ui;
 mod rpc;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+pub use agreement::Agreement;
 pub use chromium::{BrowserLog, Chromium};
 pub use engines::{Engine, Row};
 pub use fxt::count_fxt_records;
 pub use perfetto::Perfetto;
+pub use perfetto_ui::PerfettoUi;
 
 /// Where downloaded tools are kept: `$SCHEDTRACE_TOOLS`, or `~/.cache/schedtrace-tools`.
 pub fn tools_folder() -> PathBuf {

@@ -4,6 +4,7 @@ mod diff;
 mod doctor;
 mod export;
 mod manuals;
+mod open;
 mod query;
 mod record;
 mod report;
@@ -49,6 +50,8 @@ enum Command {
     Diff(diff::Args),
     /// Say why a thread was slow, and who is to blame
     Why(why::Args),
+    /// Show a trace in the Perfetto UI
+    Open(open::Args),
     /// Convert a trace for another tool
     Export(export::Args),
     /// Show who is waiting right now, and for whom
@@ -84,6 +87,7 @@ pub fn run() -> ExitCode {
         Command::Man(args) => manuals::man(args),
         Command::Doctor => doctor::run(),
         Command::Query(args) => query::run(args),
+        Command::Open(args) => open::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Watch(args) => watch::run(*args),

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::foreign::NOT_SCHEDULING;
+use super::read::OTHER_PROVIDERS;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadOutcome {
     /// The first thing wrong with the file. `None` if it is whole.
@@ -21,6 +24,11 @@ pub enum Fault {
 }
 
 impl ReadOutcome {
+    /// How many of other programs' records, such as slices and counters, became no event.
+    pub fn left_to_others(&self) -> u64 {
+        [OTHER_PROVIDERS, NOT_SCHEDULING].iter().filter_map(|name| self.skipped.get(name)).sum()
+    }
+
     pub(super) fn count(&mut self, reason: &'static str, times: u64) {
         if times > 0 {
             *self.skipped.entry(reason).or_default() += times;

@@ -133,7 +133,7 @@ pub fn read_tapped(
     Ok(outcome)
 }
 
-const OTHER_PROVIDERS: &str = "other_providers_records";
+pub(super) const OTHER_PROVIDERS: &str = "other_providers_records";
 
 /// Which provider is schedtrace. Only its first recording in a file is read.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,6 +8,7 @@ pub mod file;
 pub mod folded;
 pub mod html;
 pub mod json;
+pub mod open;
 pub mod parquet;
 pub mod perfetto;
 pub mod printer;

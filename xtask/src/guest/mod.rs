@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use schedtrace_tests::judge::Perfetto;
+use schedtrace_tests::judge::{Agreement, Perfetto};
 
 use crate::binaries::{self, Arch, Binaries, Profile};
 use crate::{retry, root, setup, shell};
@@ -190,5 +190,9 @@ fn pass_tests(guest: &Guest, binaries: &Binaries, prefix: &str, out: &Path) -> R
     ensure!(status == 0, "the tests exited with status {status}");
     let traces = sh.read_dir(out)?;
     traces.iter().try_for_each(|trace| Perfetto::load_cleanly(trace).map(drop))?;
+    if guest.kernel == ONE_KERNEL && Arch::HOST == Arch::Amd64 {
+        let agree = |trace: &PathBuf| Agreement::check(&binaries.schedtrace, trace).map(drop);
+        traces.iter().try_for_each(agree)?;
+    }
     Ok(traces.len())
 }

@@ -172,7 +172,7 @@ impl Foreign {
 }
 
 const BUFFERS_FILLED_UP: &str = "buffers_filled_up";
-const NOT_SCHEDULING: &str = "non_scheduling_records";
+pub(super) const NOT_SCHEDULING: &str = "non_scheduling_records";
 
 fn find<'a>(
     arguments: &wire::Arguments<'a>,

@@ -7,6 +7,8 @@ mod proto;
 mod recording;
 mod sched;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod tracks;
 mod waits;
 
@@ -14,7 +16,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use foldhash::HashMap;
 
 use self::cpus::{Interrupt, MAX_CPUS, ShownCpu};
@@ -22,38 +24,29 @@ use self::ftrace::{Ftrace, Task};
 use self::packets::Packets;
 use self::tasks::{Numbers, ShownProcess, ShownThread};
 use super::escape;
-use crate::fxt::{self, wire::Record};
+use crate::fxt;
 use crate::timeline::*;
 
 /// Returns what the user should know of the result, one sentence each. An error in writing is an
 /// `io::Error`.
 pub fn export(trace: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
     let (mut tracker, mut writer) = (Tracker::default(), Writer::new(out));
-    let (mut has_started, mut left_out) = (false, 0_u64);
-    let outcome = fxt::read_with_others(
-        trace,
-        |event| {
-            has_started = true;
-            writer.apply(&mut tracker, event);
-        },
-        |other| {
-            left_out += u64::from(matches!(other.record, Record::Event(_)));
-            Ok(())
-        },
-    )?;
-    let fault = outcome.fault.map(|fault| fault.to_string());
-    ensure!(
-        has_started,
-        "{}, so there is nothing to show",
-        fault.as_deref().unwrap_or("no events")
-    );
-    if writer.names.0.trace.source == Source::Foreign && writer.cpus.is_empty() {
-        bail!("the trace has no scheduling records; Perfetto opens the FXT file as it is");
+    let mut has_started = false;
+    let outcome = fxt::read(trace, |event| {
+        has_started = true;
+        writer.apply(&mut tracker, event);
+    })?;
+    let (left_out, fault) = (outcome.left_to_others(), outcome.fault.map(|it| it.to_string()));
+    if writer.cpus.is_empty() && (!has_started || writer.names.0.trace.source == Source::Foreign) {
+        match fault {
+            Some(fault) if left_out == 0 => bail!("{fault}, before any scheduling record"),
+            _ => bail!("the trace has no scheduling records; Perfetto opens the FXT file as it is"),
+        }
     }
     writer.finish(tracker, fault.as_deref())?;
     let others = (left_out > 0).then(|| {
         format!(
-            "{left_out} slice, counter and flow records of another program are left out; \
+            "{left_out} records of another program, such as slices and counters, are left out; \
              Perfetto shows them from the FXT file itself"
         )
     });
@@ -144,7 +137,7 @@ impl<'a> Writer<'a> {
             Event::End(ref end) => self.end(end),
             Event::Stack(_) | Event::Cgroup(_) => {
                 self.names.0.declare(event);
-                self.names_arrived();
+                self.write_named_waits(waits::MAX_WAITING);
             }
             _ => self.names.0.declare(event),
         }
@@ -157,7 +150,12 @@ impl<'a> Writer<'a> {
         tracker.finish(&mut self);
         let now = tracker.now();
         if let Some(fault) = fault {
-            self.instant(now, "damaged", [("fault", proto::Value::Text(fault.into()))]);
+            self.instant(
+                tracks::RECORDING,
+                now,
+                "damaged",
+                [("fault", proto::Value::Text(fault.into()))],
+            );
         }
         while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
             self.close_gap(cpu, now, None);

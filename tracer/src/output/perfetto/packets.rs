@@ -6,6 +6,11 @@ use super::proto::*;
 use crate::output::sink::CHUNK_SIZE;
 use crate::timeline::{Timestamp, TraceInfo};
 
+const EVENTS: u32 = 1;
+/// Perfetto takes a sequence's last thread descriptor for the writer of its events, and revives
+/// that thread if it has ended. So descriptors have a sequence without events.
+const DESCRIPTORS: u32 = 2;
+
 pub struct Packets<'a> {
     out: &'a mut dyn Write,
     chunk: Vec<u8>,
@@ -33,20 +38,22 @@ impl<'a> Packets<'a> {
         let snapshot =
             ClockSnapshot { clocks: clocks.collect(), primary_trace_clock: CLOCK_MONOTONIC };
         self.untimed(Data::ClockSnapshot(snapshot));
-        let defaults = TracePacketDefaults { timestamp_clock_id: CLOCK_MONOTONIC };
-        self.write(None, Some(SEQ_INCREMENTAL_STATE_CLEARED), Data::Defaults(defaults));
+        for sequence in [EVENTS, DESCRIPTORS] {
+            let defaults = TracePacketDefaults { timestamp_clock_id: CLOCK_MONOTONIC };
+            self.write(sequence, None, Data::Defaults(defaults));
+        }
     }
 
     pub fn at(&mut self, ts: Timestamp, data: Data) {
-        self.write(Some(ts.0), None, data);
+        self.write(EVENTS, Some(ts), data);
     }
 
     pub fn untimed(&mut self, data: Data) {
-        self.write(None, None, data);
+        self.write(EVENTS, None, data);
     }
 
     pub fn describe(&mut self, ts: Timestamp, track: TrackDescriptor) {
-        self.at(ts, Data::TrackDescriptor(Box::new(track)));
+        self.write(DESCRIPTORS, Some(ts), Data::TrackDescriptor(Box::new(track)));
     }
 
     pub fn has_failed(&self) -> bool {
@@ -58,9 +65,14 @@ impl<'a> Packets<'a> {
         self.outcome
     }
 
-    fn write(&mut self, timestamp: Option<u64>, sequence_flags: Option<u32>, data: Data) {
-        let data = Some(data);
-        let packet = TracePacket { timestamp, trusted_packet_sequence_id: 1, sequence_flags, data };
+    fn write(&mut self, sequence: u32, ts: Option<Timestamp>, data: Data) {
+        let starts_sequence = matches!(data, Data::Defaults(_));
+        let packet = TracePacket {
+            timestamp: ts.map(|ts| ts.0),
+            trusted_packet_sequence_id: sequence,
+            sequence_flags: starts_sequence.then_some(SEQ_INCREMENTAL_STATE_CLEARED),
+            data: Some(data),
+        };
         prost::encoding::message::encode(PACKET_FIELD, &packet, &mut self.chunk);
         if self.chunk.len() >= CHUNK_SIZE {
             self.flush();

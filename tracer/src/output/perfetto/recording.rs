@@ -1,6 +1,7 @@
-//! The track `Recording`: how the trace began and ended, and where it lost events.
+//! The track `Recording`: how the trace began and ended, what triggered it, and where it lost events.
 
 use super::proto::*;
+use super::tracks::RECORDING;
 use super::waits::argument;
 use super::{Writer, tracks};
 use crate::timeline::*;
@@ -9,7 +10,7 @@ impl Writer<'_> {
     pub(super) fn begin(&mut self, trace: &TraceInfo) {
         self.start = trace.ts;
         self.out.start(trace);
-        self.out.describe(trace.ts, tracks::named(tracks::RECORDING, None, "Recording"));
+        self.out.describe(trace.ts, tracks::named(RECORDING, None, "Recording"));
         let facts = [
             ("source", Some(trace.source.name().into())),
             ("scope", Some(trace.scope.clone())),
@@ -17,16 +18,10 @@ impl Writer<'_> {
             ("kernel", trace.kernel.clone()),
         ];
         let facts = facts.into_iter().filter_map(|(name, text)| Some((name, Value::Text(text?))));
-        self.instant(trace.ts, "start", facts);
+        self.instant(RECORDING, trace.ts, "start", facts);
         if !trace.sees.only_samples {
             trace.cpus.iter().for_each(|&cpu| _ = self.cpu(cpu));
         }
-    }
-
-    pub(super) fn trigger(&mut self, trigger: &Trigger) {
-        let kind = ("kind", Value::Text(trigger.kind.name().into()));
-        let wait = trigger.stall.map(|stall| ("wait_ns", Value::Number(stall.length.0)));
-        self.instant(trigger.ts, "trigger", [kind].into_iter().chain(wait));
     }
 
     pub(super) fn end(&mut self, end: &End) {
@@ -35,18 +30,38 @@ impl Writer<'_> {
         let stats = end.stats.iter().filter(|(_, count)| *count > 0);
         let facts = (texts.map(|(name, text)| (name, Value::Text(text))))
             .chain(stats.map(|(name, count)| (name.as_str(), Value::Number(*count))));
-        self.instant(end.ts, "end", facts);
+        self.instant(RECORDING, end.ts, "end", facts);
+    }
+
+    /// It is marked on the stalled thread too, where the eye will be.
+    pub(super) fn trigger(&mut self, trigger: &Trigger) {
+        let stall = trigger.stall;
+        let utid = stall.and_then(|stall| stall.thread);
+        let task = utid.and_then(|utid| Some(self.threads.get(utid)?.task.clone()));
+        let own_track = utid.filter(|_| task.is_some()).map(|it| tracks::of(Owner::Thread(it)));
+        for track in [RECORDING].into_iter().chain(own_track) {
+            let facts = [
+                ("kind", Some(Value::Text(trigger.kind.name().into()))),
+                ("thread", task.as_ref().map(|task| Value::Text(task.comm.to_string()))),
+                ("tid", task.as_ref().map(|task| Value::Number(task.tid.into()))),
+                ("wait_ns", stall.map(|stall| Value::Number(stall.length.0))),
+                ("limit_ns", stall.map(|stall| Value::Number(stall.limit.0))),
+            ];
+            let facts = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
+            self.instant(track, trigger.ts, "trigger", facts);
+        }
     }
 
     pub(super) fn instant<'a>(
         &mut self,
+        track_uuid: u64,
         ts: Timestamp,
         name: &str,
         facts: impl IntoIterator<Item = (&'a str, Value)>,
     ) {
         let event = TrackEvent {
             r#type: TYPE_INSTANT,
-            track_uuid: tracks::RECORDING,
+            track_uuid,
             name: Some(name.into()),
             debug_annotations: facts.into_iter().map(|(name, it)| argument(name, it)).collect(),
             counter_value: None,

@@ -12,7 +12,7 @@ use crate::output::summary::stacks::frame;
 use crate::timeline::*;
 
 /// Past this, the oldest goes without the names that it lacks.
-const MAX_WAITING: usize = 1 << 16;
+pub const MAX_WAITING: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Waits {
@@ -68,10 +68,6 @@ impl Writer<'_> {
             let Some(wait) = self.waits.unnamed.pop_front_if(is_ready) else { return };
             self.write_wait(&wait);
         }
-    }
-
-    pub(super) fn names_arrived(&mut self) {
-        self.write_named_waits(MAX_WAITING);
     }
 
     fn write_wait(&mut self, &Wait { ref interval, tid, blocked_at }: &Wait) {
