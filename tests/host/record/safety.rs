@@ -137,3 +137,12 @@ fn max_size_is_kept_with_many_threads() -> Result<()> {
     }
     Ok(())
 }
+
+/// A shell's process substitution takes the trace, although its path is a symbolic link.
+#[test]
+fn a_pipe_from_the_shell_is_an_output() -> Result<()> {
+    let lab = Lab::new()?;
+    lab.shell("bash -c 'schedtrace record -d 10ms -o >(cat > trace.fxt) && wait $!'")?;
+    assert_whole(&lab.trace("trace.fxt").report()?, "duration reached");
+    Ok(())
+}

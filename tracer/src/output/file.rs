@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use anyhow::{Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use rustix::fs::{OFlags, StatVfs, fcntl_setfl, fstatvfs, statvfs};
 use rustix::process::geteuid;
 
@@ -53,6 +53,15 @@ impl Destination {
             ensure!(!stdout.is_terminal(), "stdout is a terminal: redirect it, or name a file");
             let space = stdout.metadata()?.is_file().then(|| fstatvfs(&stdout).ok()).flatten();
             (Target::Stdout(stdout), space)
+        } else if ["/dev/fd", "/proc/self/fd"].iter().any(|own| directory_of(path) == *own) {
+            let inherited = open_inherited(path);
+            (
+                Target::Stream(
+                    path.into(),
+                    inherited.map_err(|error| cannot_write(path, &invoker, &error))?,
+                ),
+                None,
+            )
         } else {
             let checked = invoker.act(|| check(path, force));
             checked.map_err(|error| cannot_write(path, &invoker, &error))?
@@ -158,6 +167,13 @@ fn open_stream(path: &Path, expected: &Metadata) -> Result<File> {
     ensure!(!file.is_terminal(), "it is a terminal");
     fcntl_setfl(&file, OFlags::empty())?;
     Ok(file)
+}
+
+/// A pipe from the shell, as `>(command)` gives. Its link is the kernel's, so it is followed.
+fn open_inherited(path: &Path) -> Result<File> {
+    let found = fs::metadata(path).context("it is not open; sudo passes on only stdout, as -")?;
+    ensure!(found.file_type().is_fifo(), "it is no pipe; name the file itself");
+    Ok(OpenOptions::new().write(true).open(path)?)
 }
 
 /// `O_EXCL` also refuses a symbolic link.

@@ -290,8 +290,11 @@ pub fn check_capabilities() -> Result<()> {
 fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
     log::debug!("{error:#}");
     let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
-    let cause = error.root_cause().downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-    let hint = match cause {
+    let cause = error.root_cause().downcast_ref::<std::io::Error>();
+    let hint = match cause.map(std::io::Error::kind) {
+        _ if cause.and_then(std::io::Error::raw_os_error) == Some(libc::EMFILE) => {
+            "too many files are open; raise `ulimit -n`"
+        }
         _ if lockdown.contains("[confidentiality]") => {
             "kernel lockdown forbids reading kernel memory"
         }
