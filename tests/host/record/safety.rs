@@ -146,3 +146,20 @@ fn a_pipe_from_the_shell_is_an_output() -> Result<()> {
     assert_whole(&lab.trace("trace.fxt").report()?, "duration reached");
     Ok(())
 }
+
+/// With `--force`, a command that cannot start and an export that fails leave the old file alone.
+#[test]
+fn a_failure_replaces_nothing() -> Result<()> {
+    let lab = Lab::new()?;
+    lab.shell("echo precious > old; echo '#!/missing' > script; chmod +x script")?;
+    for failing in [
+        "record --force -o old -- ./script",
+        "record -o new -- ./script",
+        "export script --to perfetto --force -o old",
+        "report script --force --html old",
+    ] {
+        assert!(!run(&mut lab.schedtrace(failing))?.status.success(), "{failing}");
+        assert_eq!(lab.shell("ls -A; cat old")?, "old\nscript\nprecious\n", "{failing}");
+    }
+    Ok(())
+}

@@ -14,9 +14,9 @@ use super::values::{parse_duration, parse_size};
 use super::{notify, scope};
 use crate::capture::launch::raise_limits;
 use crate::capture::source;
-use crate::output::closing_screen;
 use crate::output::file::Destination;
 use crate::output::sink::{Compression, Sink};
+use crate::output::{bare_closing_screen, closing_screen};
 use crate::recording::drain::Until;
 use crate::recording::{Recorded, TraceWriter};
 
@@ -67,14 +67,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let news = format!("recording {scope} to {name} with {source}{whom}; Ctrl-C stops");
             let lines = scope::explain(&choice).into_iter().chain([news]);
             let compression = Compression::for_path(destination.path());
-            let sink = Sink::spawn(destination.open()?, compression, max_size)?;
+            let (file, draft) = destination.draft()?;
+            let sink = Sink::spawn(file, compression, max_size)?;
             let capture = choice.prepared.start(TraceWriter::new(sink))?;
-            started.announce(lines);
+            started.announce(lines, Some(draft));
             TraceWriter::record(capture, until, shows_progress)
         }
     };
     session.run(record, |outcome, has_begun| {
-        let Recorded { mut summary, bytes } = match outcome {
+        let Recorded { mut summary, bytes, unsummarised } = match outcome {
             Err(error) if has_begun && readable_path.is_some() => {
                 bail!("{error:#}; {name} holds what was written until then")
             }
@@ -82,7 +83,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         };
         notify(format_args!("wrote {} to {name}", ByteSize(bytes)));
         summary.notices.retain(|notice| !options.is_routine(notice));
-        let screen = closing_screen(&summary, readable_path.as_deref());
+        let screen = match unsummarised {
+            Some(switches) => bare_closing_screen(&summary, switches, readable_path.as_deref()),
+            None => closing_screen(&summary, readable_path.as_deref()),
+        };
         // The trace is safe, whether or not anyone is left to read this.
         let _ = match stdout_is_taken {
             true => write!(io::stderr(), "{screen}"),

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use super::notify;
 use crate::capture::launch::Launch;
 use crate::capture::scope::Watched;
+use crate::output::file::Draft;
 use crate::recording::drain::{self, Until};
 use crate::recording::watch::Request;
 
@@ -39,12 +40,12 @@ pub struct Session {
 }
 
 /// With this the capture says that it has started. The command starts only then.
-pub struct Started(oneshot::Sender<Vec<String>>);
+pub struct Started(oneshot::Sender<(Vec<String>, Option<Draft>)>);
 
 impl Started {
-    /// The lines go to stderr.
-    pub fn announce(self, lines: impl IntoIterator<Item = String>) {
-        let _ = self.0.send(lines.into_iter().collect());
+    /// The lines go to stderr. The output is kept unless the command then fails to start.
+    pub fn announce(self, lines: impl IntoIterator<Item = String>, output: Option<Draft>) {
+        let _ = self.0.send((lines.into_iter().collect(), output));
     }
 }
 
@@ -109,16 +110,17 @@ impl Session {
                         notify("still finishing the trace; Ctrl-C now gives up its end");
                         may_abandon = true;
                     }
-                    Ok(lines) = &mut started, if !started.is_terminated() => {
+                    Ok((lines, output)) = &mut started, if !started.is_terminated() => {
                         has_begun = true;
                         lines.into_iter().for_each(notify);
-                        match command.take().map(|command| command.spawn(needs_stdout)) {
-                            Some(Ok(child)) => supervisor.adopt(child),
-                            Some(Err(error)) => {
-                                launch_error = Some(error);
-                                let _ = stop.send("command did not start".into());
-                            }
-                            None => {}
+                        let child = command.take().map(|command| command.spawn(needs_stdout));
+                        let launched = child.transpose().and_then(|child| {
+                            supervisor.command = child;
+                            output.map_or(Ok(()), Draft::keep)
+                        });
+                        if let Err(error) = launched {
+                            launch_error = Some(error);
+                            let _ = stop.send("command did not start".into());
                         }
                     }
                     outcome = &mut finished => break outcome.context("the recorder failed")?,
@@ -176,10 +178,6 @@ impl Supervisor {
             command: None,
             status: ExitCode::SUCCESS,
         })
-    }
-
-    fn adopt(&mut self, command: Child) {
-        self.command = Some(command);
     }
 
     /// The command was never started, so it must not seem to have succeeded.

@@ -121,7 +121,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
         let lines = scope::explain(&choice).into_iter().chain(caveat).chain([news]);
         let capture = choice.prepared.start(Watcher::new(settings))?;
-        started.announce(lines);
+        started.announce(lines, None);
         Watcher::watch(capture, until, request, scribe)
     };
     session.run(watch, move |outcome, _| {

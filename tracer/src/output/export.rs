@@ -1,5 +1,4 @@
-//! The file that an export is written to. It is created at the first write, so a trace that cannot
-//! be read replaces nothing.
+//! The file that an export is written to.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
@@ -11,10 +10,9 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::file::Destination;
 use super::sink::{Compression, Encoder};
-use crate::invoker::Invoker;
 
 /// Gives `export` a writer to `output`, which compresses if the name asks for that. It does not
-/// buffer. A regular file is left whole or not at all.
+/// buffer. A regular file is left whole, or all stays as it was.
 pub fn write<T: Default>(
     input: &Path,
     output: &Path,
@@ -23,23 +21,18 @@ pub fn write<T: Default>(
 ) -> Result<T> {
     refuse_input(input, output)?;
     let destination = Destination::prepare(Some(output), force, "")?;
-    let (name, is_regular) = (destination.display(), destination.is_regular_file());
+    let name = destination.display();
     let encoder = Encoder::new(Compression::for_path(destination.path()))?;
-    let mut out = Output { file: LazyFile { unopened: Some(destination), open: None }, encoder };
+    let (file, draft) = destination.draft()?;
+    let mut out = Output { file, encoder };
     let outcome = export(&mut out).and_then(|result| {
         out.file.write_all(&out.encoder.finish()?)?;
-        Ok(result)
+        draft.keep().map(|()| result)
     });
-    outcome.or_else(|error| {
-        if is_regular && out.file.open.is_some() {
-            let _ = Invoker::detect()?.act(|| Ok(fs::remove_file(output)?));
-        }
-        match error.downcast::<io::Error>()? {
-            // A reader that leaves early, as `head` does, is no error.
-            error if error.kind() == ErrorKind::BrokenPipe => Ok(T::default()),
-            error if out.file.open.is_none() => Err(error.into()),
-            error => Err(anyhow!("cannot write {name}: {error}")),
-        }
+    outcome.or_else(|error| match error.downcast::<io::Error>()? {
+        // A reader that leaves early, as `head` does, is no error.
+        error if error.kind() == ErrorKind::BrokenPipe => Ok(T::default()),
+        error => Err(anyhow!("cannot write {name}: {error}")),
     })
 }
 
@@ -59,22 +52,8 @@ pub fn refuse_input(input: &Path, output: &Path) -> Result<()> {
 }
 
 struct Output {
-    file: LazyFile,
+    file: File,
     encoder: Encoder,
-}
-
-struct LazyFile {
-    unopened: Option<Destination>,
-    open: Option<File>,
-}
-
-impl LazyFile {
-    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if let Some(destination) = self.unopened.take() {
-            self.open = Some(destination.open().map_err(io::Error::other)?);
-        }
-        self.open.as_mut().ok_or(ErrorKind::NotFound)?.write_all(bytes)
-    }
 }
 
 impl Write for Output {

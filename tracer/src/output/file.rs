@@ -7,7 +7,6 @@ use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::thread;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use rustix::fs::{OFlags, StatVfs, fcntl_setfl, fstatvfs, statvfs};
@@ -98,12 +97,54 @@ impl Destination {
 
     /// Creates the file, or replaces the old one.
     pub fn open(self) -> Result<File> {
-        match self.target {
-            Target::Stdout(file) | Target::Stream(_, file) => Ok(file),
-            Target::Regular { path, replace } => self
-                .invoker
-                .act(|| Ok(if replace { create_over(&path) } else { create(&path) }?))
-                .map_err(|error| cannot_write(&path, &self.invoker, &error)),
+        let (file, draft) = self.draft()?;
+        draft.keep().map(|()| file)
+    }
+
+    /// Like `open`, for a job that can still fail and must then leave all as it was.
+    pub fn draft(self) -> Result<(File, Draft)> {
+        let Self { invoker, target, .. } = self;
+        let (file, paths) = match target {
+            Target::Stdout(file) | Target::Stream(_, file) => (file, None),
+            Target::Regular { path, replace } => {
+                // Not hidden, since a killed job leaves it behind.
+                let beside = || directory_of(&path).join(fresh_name("partial"));
+                let written = if replace { beside() } else { path.clone() };
+                let file = invoker.act(|| Ok(create(&written)?));
+                (
+                    file.map_err(|error| cannot_write(&path, &invoker, &error))?,
+                    Some((written, path)),
+                )
+            }
+        };
+        Ok((file, Draft { invoker, paths }))
+    }
+}
+
+/// A new file, which is removed again unless it is kept.
+#[derive(Debug)]
+pub struct Draft {
+    invoker: Invoker,
+    /// Where it is, and where it belongs.
+    paths: Option<(PathBuf, PathBuf)>,
+}
+
+impl Draft {
+    /// Only the name is swapped, so an old file's other links and open readers keep its content.
+    pub fn keep(mut self) -> Result<()> {
+        if let Some((written, path)) = self.paths.as_ref().filter(|(at, path)| at != path) {
+            let renamed = self.invoker.act(|| Ok(fs::rename(written, path)?));
+            renamed.map_err(|error| cannot_write(path, &self.invoker, &error))?;
+        }
+        self.paths = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some((written, _)) = &self.paths {
+            let _ = self.invoker.act(|| Ok(fs::remove_file(written)?));
         }
     }
 }
@@ -181,18 +222,6 @@ pub(super) fn create(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE).open(path)?;
     // This only gives back what the umask took. A file system without modes may refuse.
     let _ = file.set_permissions(Permissions::from_mode(PRIVATE));
-    Ok(file)
-}
-
-/// Swaps the name, so that the old file's other links and its open readers keep the old content.
-fn create_over(path: &Path) -> io::Result<File> {
-    let old =
-        OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path);
-    let temporary = temporary_beside(path);
-    let file = create(&temporary)?;
-    fs::rename(&temporary, path).inspect_err(|_| drop(fs::remove_file(&temporary)))?;
-    // Freeing a large file takes long enough to overflow the rings of a recording.
-    let _ = thread::Builder::new().spawn(move || drop(old));
     Ok(file)
 }
 

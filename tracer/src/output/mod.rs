@@ -22,6 +22,6 @@ mod watch;
 mod why;
 
 pub use diff::diff;
-pub use summary::{ReportJson, closing_screen, report};
+pub use summary::{ReportJson, bare_closing_screen, closing_screen, report};
 pub use watch::catch;
 pub use why::why;

@@ -19,6 +19,10 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(250);
 /// How long to wait, near the limit, to learn how well the queued chunks compress.
 const COMPRESSION_PATIENCE: Duration = Duration::from_secs(1);
 
+/// A million switches a second, over this many of them.
+const BUSY_SWITCH_SPACING: Nanos = Nanos(1000);
+const LAP_SWITCHES: u64 = 250_000;
+
 /// Room is kept for one more event and for ending the trace.
 const RESERVE: usize = 8 << 10;
 const RESERVE_FOR_USER_STACK: usize = 32 << 10;
@@ -33,9 +37,9 @@ pub struct TraceWriter {
     /// The length of the pending chunk at which `make_room` is due.
     checkpoint: usize,
     flushed_at: Instant,
-    declared_threads: usize,
-    exited_threads: usize,
     switches: u64,
+    /// A count of switches and its time, from which their rate is judged.
+    lap: (u64, Timestamp),
     lost_events: u64,
     is_backed_up: bool,
     is_full: bool,
@@ -44,23 +48,31 @@ pub struct TraceWriter {
 struct Outputs {
     encoder: Encoder,
     summary: SummaryBuilder,
+    /// Otherwise the summary hears only of rare events, and has no figures of threads.
+    sums_up: bool,
 }
 
 pub struct Recorded {
     pub summary: Summary,
     pub bytes: u64,
+    /// The number of switches, if the summary had to leave them out.
+    pub unsummarised: Option<u64>,
 }
 
 impl Observer for Outputs {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
         self.encoder.interval(interval);
-        self.summary.interval(interval);
+        if self.sums_up {
+            self.summary.interval(interval);
+        }
     }
 
     #[inline(always)]
     fn cpu_wait(&mut self, wait: &CpuWait) {
-        self.summary.cpu_wait(wait);
+        if self.sums_up {
+            self.summary.cpu_wait(wait);
+        }
     }
 }
 
@@ -71,13 +83,16 @@ impl TraceWriter {
     pub fn new(sink: Sink) -> Self {
         Self {
             tracker: Tracker::default(),
-            outputs: Outputs { encoder: Encoder::default(), summary: SummaryBuilder::brief() },
+            outputs: Outputs {
+                encoder: Encoder::default(),
+                summary: SummaryBuilder::brief(),
+                sums_up: true,
+            },
             sink,
             checkpoint: 0,
             flushed_at: Instant::now(),
-            declared_threads: 0,
-            exited_threads: 0,
             switches: 0,
+            lap: Default::default(),
             lost_events: 0,
             is_backed_up: false,
             is_full: false,
@@ -120,12 +135,15 @@ impl TraceWriter {
 
     pub fn finish(mut self) -> Result<Recorded> {
         let bytes = self.sink.finish(self.outputs.encoder.swap(Vec::new()))?;
-        Ok(Recorded { summary: self.outputs.summary.finish(), bytes })
+        let unsummarised = (!self.outputs.sums_up).then_some(self.switches);
+        Ok(Recorded { summary: self.outputs.summary.finish(), bytes, unsummarised })
     }
 
     fn write(&mut self, event: &Event) {
         self.tracker.apply(event, &mut self.outputs);
-        self.outputs.summary.event(event);
+        if self.outputs.sums_up || !matches!(event, Event::Migrate { .. }) {
+            self.outputs.summary.event(event);
+        }
         self.outputs.encoder.event(event);
     }
 
@@ -153,15 +171,26 @@ impl TraceWriter {
     }
 
     fn reserve(&self) -> usize {
-        let trace = &self.tracker.catalog().trace;
+        let catalog @ Catalog { trace, .. } = self.tracker.catalog();
         RESERVE
             + usize::from(trace.sees.stacks) * RESERVE_FOR_USER_STACK
             + trace.cpus.len() * RESERVE_PER_CPU
-            + (self.declared_threads - self.exited_threads) * RESERVE_PER_THREAD
+            + catalog.threads.len() * RESERVE_PER_THREAD
+    }
+
+    /// The summary is up to half of the work for a switch. A busy machine needs that time to lose
+    /// no events, and `report` can tell the same later.
+    fn give_up_summary_if_busy(&mut self) {
+        let (switches, now) = (self.switches - self.lap.0, self.tracker.now());
+        if switches >= LAP_SWITCHES {
+            self.outputs.sums_up &= (now - self.lap.1).0 / switches >= BUSY_SWITCH_SPACING.0;
+            self.lap = (self.switches, now);
+        }
     }
 
     #[cold]
     fn make_room(&mut self) {
+        self.give_up_summary_if_busy();
         let encoder = &mut self.outputs.encoder;
         self.is_backed_up = false;
         if encoder.pending_len() > 0 {
@@ -189,13 +218,11 @@ impl EventSink for TraceWriter {
     fn emit(&mut self, event: Event) {
         match event {
             Event::Switch(switch) => return self.switch(switch),
+            Event::Wake(wake) => return self.wake(wake),
             Event::End(end) => return self.end(*end),
             // A definition explains events that are in the file already.
             _ if self.is_full && (event.ts().is_some() || self.room() < RESERVE) => return,
-            Event::Thread(ref info) => {
-                self.declared_threads = self.declared_threads.max(info.utid.index() + 1)
-            }
-            Event::Exit { .. } => self.exited_threads += 1,
+            Event::Start(ref trace) => self.lap.1 = trace.ts,
             Event::GapEnd { lost, .. } => self.lost_events += lost,
             _ => {}
         }
@@ -208,7 +235,9 @@ impl EventSink for TraceWriter {
         if !self.is_full {
             self.switches += u64::from(!switch.edge);
             self.tracker.switch(&switch, &mut self.outputs);
-            self.outputs.summary.switch(&switch);
+            if self.outputs.sums_up {
+                self.outputs.summary.switch(&switch);
+            }
             self.outputs.encoder.switch(&switch);
             self.check_room();
         }
@@ -218,7 +247,9 @@ impl EventSink for TraceWriter {
     fn wake(&mut self, wake: Wake) {
         if !self.is_full {
             self.tracker.wake(&wake, &mut self.outputs);
-            self.outputs.summary.wake(&wake);
+            if self.outputs.sums_up {
+                self.outputs.summary.wake(&wake);
+            }
             self.outputs.encoder.wake(&wake);
             self.check_room();
         }
@@ -227,7 +258,9 @@ impl EventSink for TraceWriter {
     #[inline(always)]
     fn expect(&self, thread: Utid) {
         self.tracker.expect(thread);
-        self.outputs.summary.expect(thread);
+        if self.outputs.sums_up {
+            self.outputs.summary.expect(thread);
+        }
         self.outputs.encoder.expect(thread);
     }
 
@@ -240,5 +273,36 @@ impl EventSink for TraceWriter {
 
     fn is_closed(&self) -> bool {
         self.is_full || self.sink.error().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::output::bare_closing_screen;
+    use crate::output::sink::Compression;
+    use crate::timeline::testing::Script;
+
+    fn record_switches(spacing: u64) -> Recorded {
+        let mut script = Script::new(1);
+        let threads = ["a", "b"].map(|name| script.thread(name));
+        for turn in 0..LAP_SWITCHES + 10_000 {
+            script.at(turn * spacing).run(0, threads[turn as usize % 2]);
+        }
+        let null = std::fs::File::create("/dev/null").unwrap();
+        let mut writer = TraceWriter::new(Sink::spawn(null, Compression::None, u64::MAX).unwrap());
+        script.end().into_iter().for_each(|event| writer.emit(event));
+        writer.finish().unwrap()
+    }
+
+    /// Above a million switches a second the closing screen shows no figures that would be partial.
+    #[test]
+    fn a_busy_machine_gets_no_summary() {
+        assert_eq!(record_switches(1100).unsummarised, None);
+        let Recorded { summary, unsummarised, .. } = record_switches(900);
+        assert_eq!(unsummarised, Some(LAP_SWITCHES + 10_000));
+        let screen = bare_closing_screen(&summary, LAP_SWITCHES, None);
+        assert!(screen.starts_with("Recorded    234ms of"), "{screen}");
+        assert!(screen.contains("none lost") && !screen.contains("ran"), "{screen}");
     }
 }

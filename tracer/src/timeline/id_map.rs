@@ -47,6 +47,14 @@ impl<K: DenseId, V> IdMap<K, V> {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// The key is about to be looked up.
     #[inline(always)]
     pub fn expect(&self, key: K) {

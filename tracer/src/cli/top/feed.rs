@@ -71,7 +71,7 @@ impl Feed {
         let (mut meter, receipt) = (LoadMeter::default(), Arc::new(()));
         meter.read();
         let _ = self.messages.send(Message::Started(explanation.into_iter().collect()));
-        started.announce([]);
+        started.announce([], None);
 
         let mut refresh = |sink: &mut Sink, reached, swept| {
             let reading = Reading { period: sink.live.cut(reached, swept), loads: meter.read() };

@@ -97,7 +97,7 @@ fn streams_are_written_in_place() {
     let fifo = directory.path().join("fifo");
     mkfifoat(CWD, &fifo, Mode::empty()).unwrap();
     fs::set_permissions(&fifo, Permissions::from_mode(0o666)).unwrap();
-    thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let reader = scope.spawn(|| fs::read(&fifo).unwrap());
         for path in [&fifo, Path::new("/dev/null")] {
             let destination = prepare(path, false).unwrap();

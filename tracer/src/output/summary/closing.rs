@@ -27,7 +27,7 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
             head.lines[limit - 1].push('…');
         }
     };
-    say("Recorded    ", &format!("{} of {}", duration(summary.duration_ns), summary.scope), 2);
+    say("Recorded    ", &recorded(summary), 2);
     say("Activity    ", &health::activity(summary), 3);
     say("Events      ", &health::events(summary), 3);
     match health::source(summary) {
@@ -68,8 +68,28 @@ pub fn closing_screen(summary: &Summary, path: Option<&Path>) -> String {
     page.lines.push(String::new());
     let why = |finding| format!("Why:  {}", findings::command(finding, summary, path));
     page.lines.extend(summary.findings.first().map(why));
-    page.lines.push(format!("Next: schedtrace report {}", path.map_or("FILE".into(), argument)));
+    page.lines.push(next(path));
     page.finish()
+}
+
+/// For a summary that knows only the trace's length, loss and notices.
+pub fn bare_closing_screen(summary: &Summary, switches: u64, path: Option<&Path>) -> String {
+    let mut page = Page::new(80);
+    page.paragraph("Recorded    ", &recorded(summary));
+    let activity = format!("{}, too quick to sum up while recording", counted(switches, "switch"));
+    page.paragraph("Activity    ", &activity);
+    page.paragraph("Events      ", &health::events(summary));
+    summary.notices.iter().for_each(|notice| page.paragraph(LABEL_NOTE, notice));
+    page.lines.extend([String::new(), next(path)]);
+    page.finish()
+}
+
+fn recorded(summary: &Summary) -> String {
+    format!("{} of {}", duration(summary.duration_ns), summary.scope)
+}
+
+fn next(path: Option<&Path>) -> String {
+    format!("Next: schedtrace report {}", path.map_or("FILE".into(), argument))
 }
 
 fn outsiders(summary: &Summary) -> Option<String> {

@@ -13,7 +13,7 @@ pub(super) mod threads;
 use std::cmp::Reverse;
 
 pub(super) use closing::argument;
-pub use closing::closing_screen;
+pub use closing::{bare_closing_screen, closing_screen};
 pub(super) use columns::{cgroup, thread_label};
 pub use findings::ReportJson;
 pub(super) use findings::{holder_label, threads_label};
