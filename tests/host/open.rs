@@ -93,6 +93,14 @@ fn the_ui_loads_the_trace() -> Result<()> {
     }
     let text: String = chromium.evaluate("document.body.innerText")?;
     assert!(text.contains("my_trace.pftrace") && text.contains("workload"), "{text}");
+
+    let woken = "SELECT sched.id FROM thread_state s JOIN sched ON sched.utid = s.utid
+                 AND sched.ts = s.ts + s.dur WHERE waker_id NOT NULL AND s.dur > 100 AND sched.dur > 100";
+    chromium.evaluate::<()>(&format!(
+        "app.trace.engine.query(`{woken}`)
+           .then(it => app.trace.selection.selectSqlEvent('sched_slice', it.firstRow({{id: 0}}).id))"
+    ))?;
+    chromium.wait_for("/Wakeup @/.test(document.body.innerText)")?;
     Ok(())
 }
 

@@ -101,8 +101,7 @@ fn pair_threads(ours: &[Thread], theirs: &[Thread]) -> Result<BTreeMap<i64, i64>
         let is_right = thread.is_named_as(other)
             && (took_over || is_same_id(thread.tid, other.tid))
             && is_same_id(thread.pid, other.pid)
-            // It cuts a kernel worker's last queue off the name of its process.
-            && (thread.process == other.process || thread.process.starts_with("kworker/"));
+            && thread.process == other.process;
         ensure!(is_right || thread.utid == 0, "{thread:?} is {other:?} to Perfetto");
         utids.insert(thread.utid, other.utid);
     }

@@ -80,7 +80,7 @@ impl Thread {
     }
 
     pub fn is_stand_in(&self) -> bool {
-        self.process == "<system>"
+        ["<unknown>", "<interrupts>"].contains(&&*self.process)
     }
 }
 

@@ -14,6 +14,7 @@ pub const MAX_CPUS: usize = 960;
 const SPARE_CPU: Cpu = Cpu(1023);
 const MAX_INTERRUPTS: usize = SPARE_CPU.0 as usize - MAX_CPUS - 1;
 const MAX_HELD_WAKINGS: usize = 1 << 14;
+const UNKNOWN: &str = "<unknown>";
 
 pub struct ShownCpu {
     pub ftrace: Ftrace,
@@ -75,7 +76,7 @@ impl Writer<'_> {
             self.cpu_past_limit = Some(cpu);
             return;
         }
-        let (unknown, mut ftrace) = (self.stand_in("<unknown>".into()), Ftrace::new(cpu));
+        let (unknown, mut ftrace) = (self.stand_in(UNKNOWN, UNKNOWN.into()), Ftrace::new(cpu));
         for ts in [self.before_start(), self.start] {
             ftrace.switch(ts, State::Sleeping, &unknown, DEFAULT_PRIORITY, &mut self.out);
         }
@@ -139,7 +140,8 @@ impl Writer<'_> {
         if self.interrupts.contains_key(&waker) {
             return;
         }
-        let task = self.stand_in(format!("<{}>", self.names.waker(waker)));
+        let process = if waker == Waker::Unknown { UNKNOWN } else { "<interrupts>" };
+        let task = self.stand_in(process, format!("<{}>", self.names.waker(waker)));
         let mut ftrace = Ftrace::new(Cpu(SPARE_CPU.0 - 1 - self.interrupts.len() as u16));
         let ts = self.before_start();
         ftrace.switch(ts, State::Runnable, &task, DEFAULT_PRIORITY, &mut self.out);

@@ -64,8 +64,8 @@ struct Writer<'a> {
     processes: IdMap<Upid, ShownProcess>,
     numbers: Numbers,
     idle: Task,
-    /// The pid of the process that holds the stand-ins.
-    system: Option<u32>,
+    /// By their names, the processes that hold stand-ins.
+    stand_in_pids: BTreeMap<&'static str, u32>,
 
     cpus: Vec<Option<ShownCpu>>,
     any_cpu: Ftrace,
@@ -93,7 +93,7 @@ impl<'a> Writer<'a> {
             processes: IdMap::default(),
             numbers: Numbers::default(),
             idle: cpus::idle_task(),
-            system: None,
+            stand_in_pids: BTreeMap::new(),
             cpus: Vec::new(),
             any_cpu: Ftrace::new(Cpu(0)),
             spare_cpu: None,

@@ -95,25 +95,19 @@ impl Writer<'_> {
                 process.name = info.name.clone();
                 process.named_at = ts.max(process.named_at + Nanos(1));
                 let (ts, pid) = (process.named_at, process.pid);
-                self.tracepoint(ts, pid, Tracepoint::Rename(TaskRename { pid, newcomm: name }));
+                self.name_process(ts, pid, name);
             }
             return;
         }
         let pid = self.numbers.claim(info.pid.map(|pid| pid.0));
         let parent = info.parent.and_then(|parent| self.processes.get(parent));
-        self.describe_process(ts, pid, parent.map_or(0, |parent| parent.pid), name);
+        let named_at = self.describe_process(ts, pid, parent.map_or(0, |parent| parent.pid), name);
         let process = Some(ProcessDescriptor { pid });
         let uuid = tracks::of(Owner::Process(info.upid));
         self.out.describe(ts, TrackDescriptor { uuid, process, ..Default::default() });
         let (real_pid, name) = (info.pid, info.name.clone());
-        let process = ShownProcess {
-            pid,
-            declared_at: ts,
-            real_pid,
-            name,
-            named_at: ts,
-            has_main_thread: false,
-        };
+        let process =
+            ShownProcess { pid, declared_at: ts, real_pid, name, named_at, has_main_thread: false };
         self.processes.insert(info.upid, process);
     }
 
@@ -155,7 +149,7 @@ impl Writer<'_> {
     pub(super) fn process_exit(&mut self, upid: Upid, ts: Timestamp) {
         let Some(process) = self.processes.remove(upid) else { return };
         self.tracks.forget(Owner::Process(upid));
-        self.free(process.pid, ts.max(process.named_at) + FREE_DELAY);
+        self.free(process.pid, (ts + FREE_DELAY).max(process.named_at));
     }
 
     /// Before this moment, the owner's number can still be that of an earlier lifetime.
@@ -168,17 +162,15 @@ impl Writer<'_> {
         declared_at.unwrap_or_default()
     }
 
-    /// A thread of the process `<system>`, for what is no thread.
-    pub(super) fn stand_in(&mut self, name: String) -> Task {
+    /// A thread for what is none. The UI labels a run by its process, so that has a telling name.
+    pub(super) fn stand_in(&mut self, process: &'static str, name: String) -> Task {
         let ts = self.start;
-        let pid = match self.system {
-            Some(pid) => pid,
-            None => {
-                let pid = self.numbers.claim(None);
-                self.describe_process(ts, pid, 0, "<system>".into());
-                *self.system.insert(pid)
-            }
-        };
+        let pid = self.stand_in_pids.get(process).copied().unwrap_or_else(|| {
+            let pid = self.numbers.claim(None);
+            self.describe_process(ts, pid, 0, process.into());
+            self.stand_in_pids.insert(process, pid);
+            pid
+        });
         let task = Task { tid: self.numbers.claim(None), comm: Rc::new(name) };
         self.describe_thread(ts, tracks::of_stand_in(task.tid), &task, pid);
         task
@@ -192,11 +184,16 @@ impl Writer<'_> {
         self.numbers.last_freed = Some(ts);
     }
 
-    fn describe_process(&mut self, ts: Timestamp, pid: u32, ppid: u32, name: String) {
-        // Perfetto would cut a lone word of a command line at its first space.
-        let padding = name.contains(' ').then(String::new);
-        let process = Process { pid, ppid, cmdline: [name].into_iter().chain(padding).collect() };
+    /// Returns when it was named. Perfetto wants a command line with a parent, and we have none.
+    fn describe_process(&mut self, ts: Timestamp, pid: u32, ppid: u32, name: String) -> Timestamp {
+        let process = Process { pid, ppid, cmdline: vec![String::new()] };
         self.out.at(ts, Data::ProcessTree(ProcessTree { process }));
+        self.name_process(ts + Nanos(1), pid, name);
+        ts + Nanos(1)
+    }
+
+    fn name_process(&mut self, ts: Timestamp, pid: u32, newcomm: String) {
+        self.tracepoint(ts, pid, Tracepoint::Rename(TaskRename { pid, newcomm }));
     }
 
     fn describe_thread(&mut self, ts: Timestamp, uuid: u64, task: &Task, pid: u32) {
