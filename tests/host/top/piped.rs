@@ -1,7 +1,7 @@
 //! Plain text.
 
 use procfs::CurrentSI;
-use schedtrace_tests::Truth;
+use schedtrace_tests::{Signal, Truth};
 
 use super::*;
 
@@ -58,6 +58,19 @@ fn needs_no_privileges() -> Result<()> {
     assert_eq!(words[..3], [&spinner.pid().to_string(), "workload", "3"], "{finished:?}");
     assert_eq!(tables[1].trim_end().lines().count(), 1, "{finished:?}");
     Ok(())
+}
+
+/// Events that overflow a ring while `top` is stopped are counted, then and afterwards.
+#[test]
+fn loss_is_told() -> Result<()> {
+    let lab = Lab::new()?;
+    let top = Process::spawn(&mut lab.schedtrace("top -d 200ms --rows 1 --buffer-size 256KiB"))?;
+    top.wait_for("a refresh", |top| Ok(top.stdout()?.contains("CULPRIT")))?;
+    top.signal(Signal::STOP)?;
+    lab.run_workload("ping-pong --cpus 0 --rounds 20000 -d 1m")?;
+    top.signal(Signal::CONT)?;
+    let is_told = |text: &str| text.contains("; LOST ") && text.contains(" events earlier\n");
+    top.wait_for("the loss", |top| Ok(is_told(&top.stdout()?)))
 }
 
 /// It ends quietly when its reader leaves, and a mistake gets one line.

@@ -69,6 +69,20 @@ fn after_a_command() -> Result<()> {
     Ok(())
 }
 
+/// A terminal that tells no size gets the usual one, and one without keys gets plain text.
+#[test]
+fn on_lesser_terminals() -> Result<()> {
+    let lab = Lab::new()?;
+    let terminal = open(&lab)?;
+    terminal.enter(&format!("setsid --wait schedtrace top {QUICK} -n 1 --rows 1 < /dev/null"))?;
+    terminal.wait_for("CPU busy%")?;
+    expect_restored(&terminal, 0)?;
+    terminal.enter("stty rows 0 columns 0; clear; echo no size")?;
+    terminal.wait_until("a blank screen", |screen| screen.starts_with("no size"))?;
+    start_top(&lab, &terminal, QUICK)?;
+    terminal.wait_for("q Quit").map(drop)
+}
+
 /// Ctrl-Z and SIGTSTP give the terminal back, and after `fg` the view is whole and hears keys.
 #[test]
 fn while_suspended() -> Result<()> {

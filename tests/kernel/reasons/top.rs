@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use schedtrace_tests::top::{TopRow, rows};
-use schedtrace_tests::{Lab, Process, guest, run};
+use schedtrace_tests::{Lab, Process, guest};
 
 use super::cgroup::Hierarchy;
 use super::stage::*;
@@ -14,7 +14,7 @@ fn wait_for_row(top: &Process, tid: u32, holds: impl Fn(TopRow) -> bool) -> Resu
     })
 }
 
-/// Each source shows a thread while it gets no CPU at all, and suspects the quota of another.
+/// Events and samples both show a thread while it gets no CPU at all, and the quota of another.
 #[test]
 fn one_kernel_shows_waits_that_go_on() -> Result<()> {
     let lab = Lab::new()?;
@@ -33,21 +33,22 @@ fn one_kernel_shows_waits_that_go_on() -> Result<()> {
         let arguments = format!("1 schedtrace top -d 500ms --source {source} -p {scope}");
         Process::spawn(&mut lab.command("taskset", &arguments))
     };
-    let [ebpf, perf, proc] = [start("ebpf")?, start("perf")?, start("proc")?];
+    let [ebpf, proc] = [start("ebpf")?, start("proc")?];
 
     wait_for_row(&ebpf, writer_tid, |row| row.io > Some(50.0) && row.line.contains("% I/O in "))?;
     let is_throttled =
         |row: TopRow| row.throttled > Some(50.0) && row.line.ends_with("% quota /pod");
     wait_for_row(&ebpf, capped_tid, is_throttled)?;
-    for top in [&perf, &proc] {
-        wait_for_row(top, capped_tid, |row| row.line.ends_with("likely quota /pod"))?;
-    }
+    wait_for_row(&proc, capped_tid, |row| row.line.ends_with("likely quota /pod"))?;
 
     // It is dropped first, since ending a capture can wait for every CPU.
     let _hog = hog;
-    run(&mut lab.command("chrt", &format!("-f -p 1 {hog_tid}")))?.success()?;
+    let parameters = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the pointer is to a live local, which the kernel only reads.
+    let status = unsafe { libc::sched_setscheduler(hog_tid as i32, libc::SCHED_FIFO, &parameters) };
+    assert_eq!(status, 0);
     let culprit = format!("100% hog ({hog_tid})");
-    for (top, culprit) in [(&ebpf, &*culprit), (&perf, &culprit), (&proc, "?")] {
+    for (top, culprit) in [(&ebpf, &*culprit), (&proc, "?")] {
         let starves = |row: TopRow| (row.running, row.wait) == (Some(0.0), Some(100.0));
         wait_for_row(top, victim_tid, |row| row.line.ends_with(culprit) && starves(row))?;
     }

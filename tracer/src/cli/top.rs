@@ -5,7 +5,7 @@ mod flag;
 mod jobs;
 mod screen;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -85,8 +85,7 @@ enum Shown {
 pub fn run(args: Args) -> Result<ExitCode> {
     raise_limits();
     let Targets { options, processes, mut command } = args.scope.resolve()?;
-    let is_dumb = std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
-    let has_screen = !args.batch && io::stdout().is_terminal() && !is_dumb;
+    let has_screen = !args.batch && terminal::is_usable();
     let log = command.as_mut().filter(|_| has_screen).map(Log::attach).transpose()?;
     let mut session = Session::new(command, processes, None);
     session.needs_stdout = true;

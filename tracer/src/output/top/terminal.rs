@@ -1,6 +1,6 @@
 //! Takes the terminal over, and gives it back however the program ends or stops.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -8,10 +8,15 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, si
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::terminal::*;
 use ratatui::crossterm::{cursor, execute};
+use ratatui::layout::Rect;
+use ratatui::{TerminalOptions, Viewport};
 use rustix::process::{getpgrp, kill_current_process_group};
 use rustix::termios::tcgetpgrp;
 
 use super::View;
+
+/// For a terminal that does not tell its size, such as a serial console.
+const USUAL_SIZE: Rect = Rect::new(0, 0, 80, 24);
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
@@ -20,6 +25,7 @@ static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 pub struct Terminal {
     /// `None` until the first drawing, and after each stop.
     taken: Option<ratatui::Terminal<CrosstermBackend<Output>>>,
+    has_size: bool,
 }
 
 /// Writes a frame at a time.
@@ -33,7 +39,7 @@ impl Terminal {
             give_back();
             report(panic);
         }));
-        Self { taken: None }
+        Self { taken: None, has_size: true }
     }
 
     /// Returns whether it drew, which a job in the background does not.
@@ -44,6 +50,10 @@ impl Terminal {
         if is_in_background() {
             return Ok(false);
         }
+        let has_size = window_size().is_ok_and(|size| size.columns > 0 && size.rows > 0);
+        if std::mem::replace(&mut self.has_size, has_size) != has_size {
+            self.release();
+        }
         let terminal = match &mut self.taken {
             Some(terminal) => terminal,
             None => {
@@ -51,7 +61,11 @@ impl Terminal {
                 enable_raw_mode()?;
                 execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
                 let output = BufWriter::with_capacity(1 << 16, io::stdout());
-                self.taken.insert(ratatui::Terminal::new(CrosstermBackend::new(output))?)
+                let viewport =
+                    if has_size { Viewport::Fullscreen } else { Viewport::Fixed(USUAL_SIZE) };
+                let (backend, options) =
+                    (CrosstermBackend::new(output), TerminalOptions { viewport });
+                self.taken.insert(ratatui::Terminal::with_options(backend, options)?)
             }
         };
         terminal.draw(|frame| view.draw(frame)).map(|_| true)
@@ -90,6 +104,13 @@ impl Drop for Terminal {
     fn drop(&mut self) {
         self.release();
     }
+}
+
+/// Whether there is a screen to draw on, and keys to read.
+pub fn is_usable() -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
+    let has_keys = io::stdin().is_terminal() || std::fs::File::open("/dev/tty").is_ok();
+    io::stdout().is_terminal() && has_keys && !is_dumb
 }
 
 fn is_in_background() -> bool {
