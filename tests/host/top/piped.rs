@@ -67,7 +67,7 @@ fn loss_is_told() -> Result<()> {
     let top = Process::spawn(&mut lab.schedtrace("top -d 200ms --rows 1 --buffer-size 256KiB"))?;
     top.wait_for("a refresh", |top| Ok(top.stdout()?.contains("CULPRIT")))?;
     top.signal(Signal::STOP)?;
-    lab.run_workload("ping-pong --cpus 0 --rounds 20000 -d 1m")?;
+    lab.run_workload("ping-pong --cpus 0 --rounds 20000")?;
     top.signal(Signal::CONT)?;
     let is_told = |text: &str| text.contains("; LOST ") && text.contains(" events earlier\n");
     top.wait_for("the loss", |top| Ok(is_told(&top.stdout()?)))
