@@ -48,6 +48,27 @@ fn a_recording_gives_perfettos_rows() -> Result<()> {
         let sql = sql.replace("$TID", &tid.to_string()).replace("$OTHER", &other.to_string());
         assert_agree(&lab, "trace.fxt", &mut perfetto, &sql)?;
     }
+    // Every kind of span join, with and without partitions.
+    let views = format!(
+        "CREATE VIEW runs AS SELECT ts, dur, cpu, tid FROM sched JOIN thread USING (utid)
+           WHERE tid IN ({tid}, {other}) AND dur > 0;
+         CREATE VIEW marks AS SELECT ts + dur / 2 AS ts, lead(ts) OVER (ORDER BY ts) - ts - dur AS dur,
+           cpu, ts AS mark FROM runs WHERE tid = {tid};
+         CREATE VIEW some AS SELECT ts, dur, mark % 2 AS cpu, mark FROM marks WHERE dur > 0;
+         CREATE VIEW plain AS SELECT ts, dur, mark FROM some;"
+    );
+    perfetto.rows::<Value>(&views)?;
+    for (number, join) in ["SPAN_JOIN", "SPAN_LEFT_JOIN", "SPAN_OUTER_JOIN"].iter().enumerate() {
+        for (variant, right) in ["some PARTITIONED cpu", "plain"].iter().enumerate() {
+            let sql = format!(
+                "CREATE VIRTUAL TABLE j{number}{variant} USING {join}(runs PARTITIONED cpu, {right});
+                 SELECT ts a, dur b, cpu c, tid d, mark e FROM j{number}{variant} ORDER BY 3, 1, 2"
+            );
+            let ours = query(&lab, "trace.fxt", &format!("{views} {sql}"))?;
+            assert!(ours.len() > 100, "{sql}");
+            assert_eq!(ours, perfetto.rows::<Vec<Value>>(&sql)?, "{sql}");
+        }
+    }
     let resident = format!(
         "SELECT max(value) > 0 a FROM counter JOIN process_counter_track t ON t.id = track_id
          JOIN track parent ON parent.id = t.parent_id JOIN process USING (upid)

@@ -11,6 +11,7 @@ mod rows;
 mod schema;
 mod script;
 mod slots;
+mod span_join;
 mod stream;
 #[cfg(test)]
 mod stream_tests;
@@ -30,6 +31,7 @@ use rusqlite::{Connection, ErrorCode};
 pub use self::rows::Rows;
 pub use self::schema::{Cell, Column, Kind, TABLES, Table};
 pub use self::script::Script;
+use self::span_join::SpanJoin;
 pub use self::stream::Survey;
 
 /// Takes the results of a script, one statement after another.
@@ -67,6 +69,9 @@ impl Database {
     }
 
     fn statement(&self, sql: &str, results: &mut impl Results) -> Result<()> {
+        if let Some(join) = SpanJoin::parse(sql)? {
+            return join.create(&self.0);
+        }
         let mut statement = self.0.prepare(sql)?;
         let names: Vec<_> = statement.column_names().map(String::from).collect();
         let mut rows = statement.query([])?;
@@ -108,7 +113,8 @@ fn explain(error: rusqlite::Error, statement: &script::Statement, with_line: boo
         other => (other.to_string(), 0),
     };
     let advice = if is_denied {
-        "; ATTACH, VACUUM, settings and virtual tables such as SPAN_JOIN are not available".into()
+        "; ATTACH, VACUUM, settings and virtual tables other than span joins are not available"
+            .into()
     } else if message.starts_with("no such table") {
         let names = TABLES.iter().map(Table::shown_name);
         format!("; the tables are {}", names.collect::<Vec<_>>().join(", "))

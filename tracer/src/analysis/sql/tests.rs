@@ -172,3 +172,18 @@ proptest! {
         }
     }
 }
+
+/// A span join cuts spans where they meet, and refuses those that it would get wrong.
+#[test]
+fn span_joins_cut_spans() {
+    let views = "CREATE VIEW runs AS SELECT ts, dur, cpu, utid FROM sched WHERE utid = 1;
+        CREATE VIEW part AS SELECT 25000000 ts, 36000000 dur, 'x' tag;";
+    let join = |how: &str| format!("{views} CREATE VIRTUAL TABLE j USING {how};");
+    let rows = |how| ask(join(how) + "SELECT ts / 1000000, dur / 1000000, cpu, tag FROM j");
+    assert_eq!(rows("SPAN_JOIN(runs PARTITIONED cpu, part)"), ["25,5,0,x", "60,1,1,x"]);
+    let left = ["20,5,0,", "25,5,0,x", "60,1,1,x", "61,1,1,", "82,8,1,"];
+    assert_eq!(rows("span_left_join (runs, part)"), left);
+    assert!(refusal(&join("SPAN_JOIN(sched, part)")).contains("spans of sched overlap"));
+    assert!(refusal(&join("SPAN_JOIN(runs)")).contains("takes two tables"));
+    assert!(refusal(&join("SPAN_JOIN(thread, part)")).contains("no such column: ts"));
+}
