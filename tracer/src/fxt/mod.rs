@@ -2,6 +2,7 @@
 //!
 //! `wire` is the format itself. The rest turns events into records and back.
 
+mod ahead;
 mod decode;
 mod encode;
 mod foreign;

@@ -4,12 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::mpsc;
-use std::thread;
 
 use anyhow::{Result, anyhow};
 
 use super::PROVIDER_NAME;
+use super::ahead::{Queue, read_ahead};
 use super::decode::{Decoder, Phase};
 use super::foreign::Foreign;
 use super::outcome::{Fault, ReadOutcome};
@@ -17,53 +16,17 @@ use super::wire::{self, Record, Scanned};
 use crate::output::escape;
 use crate::timeline::Event;
 
-/// Few enough events to stay in a CPU's cache, and enough to make a wakeup for each batch cheap.
-const BATCH_EVENTS: usize = 4096;
-const BATCHES_AHEAD: usize = 8;
-
 /// Like `read_from`, but another thread reads and decodes ahead. The path `-` is standard input.
-pub fn read(path: &Path, mut each: impl FnMut(&Event)) -> Result<ReadOutcome> {
-    let (send_full, full) = mpsc::sync_channel(BATCHES_AHEAD);
-    let (send_used, used) = mpsc::channel::<Vec<Event>>();
-    let decode = move || {
-        let mut batch = Vec::with_capacity(BATCH_EVENTS);
-        // Events that own memory can be large, so a batch holds fewer of them.
-        let mut room = BATCH_EVENTS;
-        let send = |batch: &mut Vec<Event>| {
-            let mut next = used.try_recv().unwrap_or_default();
-            next.clear();
-            _ = send_full.send(std::mem::replace(batch, next));
-        };
-        let outcome = read_with_others(
+pub fn read(path: &Path, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    let decode = |queue: &mut Queue| {
+        read_with_others(
             path,
             #[inline(always)]
-            |event| {
-                let (event, weight) = match event {
-                    Event::Switch(switch) => (Event::Switch(*switch), 1),
-                    Event::Wake(wake) => (Event::Wake(*wake), 1),
-                    Event::Migrate { .. } | Event::Sample(_) => (event.clone(), 1),
-                    _ => (event.clone(), 16),
-                };
-                batch.push(event);
-                room = room.saturating_sub(weight);
-                if room == 0 {
-                    send(&mut batch);
-                    room = BATCH_EVENTS;
-                }
-            },
+            |event| queue.push(event),
             |_| Ok(()),
-        );
-        send(&mut batch);
-        outcome
+        )
     };
-    thread::scope(|scope| {
-        let decoder = thread::Builder::new().spawn_scoped(scope, decode)?;
-        for batch in full {
-            batch.iter().for_each(&mut each);
-            _ = send_used.send(batch);
-        }
-        decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    read_ahead(decode, each)?
 }
 
 /// Like `read`, on one thread, and also hands each record that another program wrote to

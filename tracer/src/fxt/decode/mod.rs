@@ -65,14 +65,20 @@ impl Decoder {
         let (before, started) = (self.now, self.phase == Phase::Started);
         // These two own nothing, so the call to drop them is saved.
         let result = match scanned.record {
-            Record::ContextSwitch(record) if started => self.switch(record).map(|switch| {
-                each(&ManuallyDrop::new(Event::Switch(switch)));
-                record.ticks
-            }),
-            Record::ThreadWakeup(record) if started => self.wake(record).map(|wake| {
-                each(&ManuallyDrop::new(Event::Wake(wake)));
-                record.ticks
-            }),
+            Record::ContextSwitch(record) if started => self.switch(record).map(
+                #[inline(always)]
+                |switch| {
+                    each(&ManuallyDrop::new(Event::Switch(switch)));
+                    record.ticks
+                },
+            ),
+            Record::ThreadWakeup(record) if started => self.wake(record).map(
+                #[inline(always)]
+                |wake| {
+                    each(&ManuallyDrop::new(Event::Wake(wake)));
+                    record.ticks
+                },
+            ),
             record => self.other(record).map(|(event, ticks)| {
                 each(&event);
                 if event.ts().is_some() { ticks } else { before.0 }
