@@ -145,25 +145,31 @@ pub(super) struct ThreadAccount {
     pub plain_until: Timestamp,
     /// The unthrottled part of the present wait for a CPU that lies in the window.
     pub waited: Nanos,
-    /// The cgroup, end and length of the latest throttled stretch.
-    pub last_throttled: Option<(CgroupId, Timestamp, Nanos)>,
-    /// The part of its usages that lies in the window.
-    pub spent: Spent,
     pub holders: Waited,
-    /// Its longest uninterruptible wait.
-    pub worst_stuck: Wait,
     pub who: Who,
-    pub first_seen: Timestamp,
-    pub glimpse: Option<Glimpse>,
-    pub ledger: Ledger,
     pub info: Box<ThreadInfo>,
-    pub pid: Option<Pid>,
     pub was_in_scope: bool,
     /// Some of its life lies in the window.
     pub in_window: bool,
     /// Both stay empty in a brief summary.
     pub wakers: Sums<Waker, u64>,
     pub blocked: Sums<Blockage, Tally>,
+    pub rare: Box<Rare>,
+}
+
+/// What a switch seldom needs. It is kept apart, so that more accounts fit a CPU's cache.
+#[derive(Debug, Default)]
+pub(super) struct Rare {
+    /// The cgroup, end and length of the latest throttled stretch.
+    pub last_throttled: Option<(CgroupId, Timestamp, Nanos)>,
+    /// The part of its usages that lies in the window.
+    pub spent: Spent,
+    /// Its longest uninterruptible wait.
+    pub worst_stuck: Wait,
+    pub first_seen: Timestamp,
+    pub glimpse: Option<Glimpse>,
+    pub ledger: Ledger,
+    pub pid: Option<Pid>,
 }
 
 impl ThreadAccount {
@@ -188,16 +194,10 @@ impl ThreadAccount {
             totals: Totals::default(),
             plain_until: Timestamp(0),
             waited: Nanos::ZERO,
-            last_throttled: None,
-            spent: Spent::default(),
             holders: Waited::new(info.utid),
-            worst_stuck: Wait::default(),
             who,
-            first_seen: info.ts,
-            glimpse: None,
-            ledger: Ledger::default(),
+            rare: Box::new(Rare { first_seen: info.ts, ..Rare::default() }),
             info,
-            pid: None,
             was_in_scope: false,
             in_window: false,
             wakers: Sums::default(),
@@ -207,7 +207,7 @@ impl ThreadAccount {
 
     /// Switches do not end a glimpse here, or short sleeps would count for too little.
     pub fn close_glimpse(&mut self, now: Timestamp, window: Window) {
-        if let Some(Glimpse { ts, state, syscall, function, .. }) = self.glimpse.take()
+        if let Some(Glimpse { ts, state, syscall, function, .. }) = self.rare.glimpse.take()
             && let Some(length) = window.overlap(ts, now).filter(|_| state.is_blocked())
         {
             let blockage = Blockage { state, syscall, stacks: [function, None, None, None] };

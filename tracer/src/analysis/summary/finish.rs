@@ -8,16 +8,16 @@ use super::*;
 impl SummaryBuilder {
     /// Adds a thread that has ended to its groups, and frees what only they needed.
     pub(super) fn retire(&mut self, mut account: Box<ThreadAccount>) {
-        self.checker.close(&mut account.ledger, &account.info);
+        self.checker.close(&mut account.rare.ledger, &account.info);
         account.close_glimpse(self.now, self.window);
-        account.totals.explain(account.spent);
-        account.in_window &= self.filter.passes(&account.info, account.pid);
+        account.totals.explain(account.rare.spent);
+        account.in_window &= self.filter.passes(&account.info, account.rare.pid);
         if account.was_in_scope && account.in_window {
             self.total.add(&account.totals);
             self.cases.judge(&account, self.catalog.trace.sees);
             if !self.brief {
                 let Window { from, to } = self.window;
-                self.pools.add(&account, account.first_seen.max(from), self.now.min(to));
+                self.pools.add(&account, account.rare.first_seen.max(from), self.now.min(to));
                 let process = self.processes.get_or_insert_with(account.info.upid, Box::default);
                 process.add(&account.totals);
             }
@@ -99,7 +99,7 @@ impl SummaryBuilder {
                 utid,
                 upid,
                 tid,
-                pid: account.pid,
+                pid: account.rare.pid,
                 name,
                 in_scope,
                 kernel_thread,

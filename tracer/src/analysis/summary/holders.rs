@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::members::{Members, Suspect, Suspects};
+use super::members::{Members, Suspect, Suspects, Who};
 use crate::timeline::*;
 
 const STEP: Nanos = Nanos(500_000);
@@ -135,7 +135,7 @@ impl Waited {
             let rest = if point == 0 { wait.weight.0 % points } else { 0 };
             let time = Nanos(wait.weight.0 / points + rest);
             let (suspect, who) = match tenure.occupant {
-                Occupant::Thread(holder) => members.suspect(holder, wait.thread),
+                Occupant::Thread(holder) => members.suspect(holder, wait.who),
                 Occupant::Idle if wait.length < WAKING_UP => (Suspect::WakingCpu, None),
                 Occupant::Idle => (Suspect::IdleCpu, None),
                 Occupant::Unknown => (Suspect::Unknown, None),
@@ -148,7 +148,7 @@ impl Waited {
 
 /// A wait that `Waited::weigh` chose.
 pub(super) struct Sampled {
-    pub thread: Utid,
+    pub who: Who,
     pub start: Timestamp,
     pub length: Nanos,
     pub weight: Nanos,

@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// The recorder runs this for each switch, so all that a brief summary needs is inline, and
-/// nothing else is.
+/// The recorder runs this for each switch, so what a brief summary leaves out is either
+/// tiny or out of line.
 impl Observer for SummaryBuilder {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
@@ -54,25 +54,34 @@ impl SummaryBuilder {
             (Bucket::Runnable, Some(cpu)) => {
                 account.waited += length;
                 if let Some(weight) = account.holders.weigh(length) {
-                    let Interval { thread, start, .. } = *interval;
+                    let (who, start) = (account.who, interval.start);
                     let wait =
-                        Sampled { thread, start, length, weight, has_spare: self.idle_cpus > 0 };
+                        Sampled { who, start, length, weight, has_spare: self.idle_cpus > 0 };
                     let history = &cpu_account(&mut self.cpus, cpu).history;
                     account.holders.look_up(wait, history, &self.members);
                 }
             }
             (Bucket::Throttled, _) => add_throttling(&mut self.throttling, account, interval),
-            (Bucket::Uninterruptible | Bucket::Io, _) if length > account.worst_stuck.length => {
+            (Bucket::Uninterruptible | Bucket::Io, _)
+                if length > account.rare.worst_stuck.length =>
+            {
                 let Interval { start, clipped, .. } = *interval;
-                account.worst_stuck = Wait { start, length, clipped };
+                account.rare.worst_stuck = Wait { start, length, clipped };
             }
             _ => {}
         }
         if bucket.is_off_queue() && interval.end_state == Some(State::Running) {
             self.unwoken += u64::from(interval.state.is_blocked());
         }
-        if !self.brief {
-            add_details(account, &mut self.cpus, interval, bucket);
+        match (bucket, interval.cpu) {
+            _ if self.brief => {}
+            (Bucket::Running, Some(cpu)) => {
+                let cpu = cpu_account(&mut self.cpus, cpu);
+                *if account.was_in_scope { &mut cpu.running } else { &mut cpu.outsiders } += length;
+            }
+            (Bucket::Runnable, Some(cpu)) => cpu_account(&mut self.cpus, cpu).runnable += length,
+            _ if interval.state.is_blocked() => add_blockage(account, interval),
+            _ => {}
         }
     }
 
@@ -85,12 +94,12 @@ impl SummaryBuilder {
         let (inside, has_ended) =
             (window.overlap(interval.start, interval.end), window.contains(interval.end));
         let switch = interval.end_state.filter(|_| bucket == Bucket::Running);
-        account.ledger.settle(interval, bucket, &account.totals);
+        account.rare.ledger.settle(interval, bucket, &account.totals);
         let outside = interval.duration() - inside.unwrap_or_default();
-        account.ledger.add_outside(bucket, outside, switch.is_some() && !has_ended);
+        account.rare.ledger.add_outside(bucket, outside, switch.is_some() && !has_ended);
         account.in_window |= inside.is_some() || (switch.is_some() && has_ended);
         if account.in_window {
-            account.plain_until = account.ledger.next_audit().min(window.to);
+            account.plain_until = account.rare.ledger.next_audit().min(window.to);
         }
         match inside {
             Some(length) => {
@@ -107,24 +116,9 @@ impl SummaryBuilder {
 }
 
 #[inline(never)]
-fn add_details(
-    account: &mut ThreadAccount,
-    cpus: &mut Vec<CpuAccount>,
-    interval: &Interval,
-    bucket: Bucket,
-) {
-    let (Interval { state, syscall, stacks, .. }, length) = (*interval, interval.duration());
-    match (bucket, interval.cpu) {
-        (Bucket::Running, Some(cpu)) => {
-            let cpu = cpu_account(cpus, cpu);
-            *if account.was_in_scope { &mut cpu.running } else { &mut cpu.outsiders } += length;
-        }
-        (Bucket::Runnable, Some(cpu)) => cpu_account(cpus, cpu).runnable += length,
-        _ if state.is_blocked() => {
-            account.blocked.at(Blockage { state, syscall, stacks }).merge(Tally::of(length));
-        }
-        _ => {}
-    }
+fn add_blockage(account: &mut ThreadAccount, interval: &Interval) {
+    let Interval { state, syscall, stacks, .. } = *interval;
+    account.blocked.at(Blockage { state, syscall, stacks }).merge(Tally::of(interval.duration()));
 }
 
 #[inline(never)]
@@ -150,9 +144,9 @@ fn add_throttling(
     let Some(cgroup) = interval.throttled_by else { return };
     let length = interval.duration();
     let goes_on = |&(by, until, _): &_| (by, until) == (cgroup, interval.start);
-    let so_far = account.last_throttled.filter(goes_on).map(|(.., so_far)| so_far);
+    let so_far = account.rare.last_throttled.filter(goes_on).map(|(.., so_far)| so_far);
     let stretch = so_far.unwrap_or_default() + length;
-    account.last_throttled = Some((cgroup, interval.end, stretch));
+    account.rare.last_throttled = Some((cgroup, interval.end, stretch));
     let count = u64::from(so_far.is_none());
     throttling.entry(cgroup).or_default().merge(Tally {
         count,

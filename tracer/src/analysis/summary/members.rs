@@ -28,6 +28,7 @@ pub(super) struct Who {
     upid: Upid,
     tid: Option<Tid>,
     was_in_scope: bool,
+    is_recorder: bool,
 }
 
 impl Who {
@@ -55,10 +56,15 @@ impl Members {
         let name = self.intern(&info.name);
         let pool = self.names[name.0 as usize].1;
         let was_in_scope = info.in_scope || self.was_in_scope(info.utid);
+        let (utid, upid, tid) = (Some(info.utid), info.upid, info.tid);
         let who =
-            Who { pool, name, utid: Some(info.utid), upid: info.upid, tid: info.tid, was_in_scope };
+            Who { pool, name, utid, upid, tid, was_in_scope, is_recorder: is_recorder(&info.name) };
         self.threads.insert(info.utid, who);
         who
+    }
+
+    pub fn who(&self, thread: Utid) -> Option<Who> {
+        self.threads.get(thread).copied()
     }
 
     pub fn was_in_scope(&self, thread: Utid) -> bool {
@@ -93,14 +99,12 @@ impl Members {
         id
     }
 
-    pub fn suspect(&self, holder: Utid, victim: Utid) -> (Suspect, Option<Who>) {
-        match (self.threads.get(holder), self.threads.get(victim)) {
-            (Some(&who), Some(own)) if holder != victim => {
+    pub fn suspect(&self, holder: Utid, own: Who) -> (Suspect, Option<Who>) {
+        match self.threads.get(holder) {
+            Some(&who) if who.utid != own.utid => {
                 let is_sibling = (who.pool, who.upid) == (own.pool, own.upid);
                 let suspect = match is_sibling {
-                    _ if is_recorder(&self.names[who.pool.0 as usize].0) => {
-                        Suspect::Recorder(who.pool)
-                    }
+                    _ if who.is_recorder => Suspect::Recorder(who.pool),
                     true => Suspect::Siblings,
                     false => Suspect::Pool(who.pool),
                 };

@@ -173,12 +173,12 @@ impl SummaryBuilder {
             Event::Glimpse(glimpse) if !self.brief => {
                 if let Some(account) = self.living.get_mut(glimpse.thread) {
                     account.close_glimpse(self.now, self.window);
-                    account.glimpse = Some(glimpse);
+                    account.rare.glimpse = Some(glimpse);
                 }
             }
             Event::Usage(ref usage) => {
                 if let Some(account) = self.living.get_mut(usage.thread) {
-                    account.spent += usage.within(self.window);
+                    account.rare.spent += usage.within(self.window);
                 }
             }
             Event::Sample(ref sample) => {
@@ -214,12 +214,12 @@ impl SummaryBuilder {
         if *account.info != *info {
             *account.info = info.clone();
         }
-        account.pid = self.catalog.processes.get(info.upid).and_then(|process| process.pid);
+        account.rare.pid = self.catalog.processes.get(info.upid).and_then(|process| process.pid);
         account.was_in_scope |= info.in_scope;
         account.in_window |= self.window.contains(info.ts);
         if !info.in_scope {
             account.close_glimpse(self.now, self.window);
-            self.checker.close(&mut account.ledger, &account.info);
+            self.checker.close(&mut account.rare.ledger, &account.info);
         }
     }
 

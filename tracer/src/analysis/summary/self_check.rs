@@ -159,7 +159,7 @@ impl Checker {
 
     pub fn audit(&self, account: &mut ThreadAccount, &kernel: &Audit, in_gap: bool) {
         account.plain_until = account.plain_until.min(kernel.ts);
-        let ledger = &mut account.ledger;
+        let ledger = &mut account.rare.ledger;
         let (traced, state, gaps_ended) =
             (ledger.traced(&account.totals), State::Unknown, self.gaps_ended);
         if ledger.marks.is_empty() {

@@ -64,7 +64,7 @@ pub(super) fn complaints(
     let complain = |kind, cost: Nanos, worst: Option<Wait>, long: Nanos| {
         let long = if info.kernel_thread { LONG_STALL } else { long };
         let has_spike = cost >= long && worst.is_some_and(|wait| wait.length >= long);
-        let throttled_by = thread.last_throttled.map(|(cgroup, ..)| cgroup);
+        let throttled_by = thread.rare.last_throttled.map(|(cgroup, ..)| cgroup);
         let is_steady = !info.kernel_thread && is_large_share(cost, seen);
         Complaint {
             kind,
@@ -79,7 +79,7 @@ pub(super) fn complaints(
     };
 
     let (suspects, worst_wait) = (&thread.holders.suspects, totals.waits.worst());
-    let unseen_waits = if is_storm { Nanos::ZERO } else { thread.spent.waiting };
+    let unseen_waits = if is_storm { Nanos::ZERO } else { thread.rare.spent.waiting };
     let mut contended = suspects.total(blames) + unseen_waits;
     // A short life's one sample also stands for the lives that got none.
     if !is_short_lived(thread) {
@@ -102,7 +102,8 @@ pub(super) fn complaints(
         true => sampled_uninterruptible(thread),
         false => time(Bucket::Uninterruptible) + time(Bucket::Io),
     };
-    let stuck = complain(FindingKind::Uninterruptible, stuck, Some(thread.worst_stuck), LONG_STALL);
+    let stuck =
+        complain(FindingKind::Uninterruptible, stuck, Some(thread.rare.worst_stuck), LONG_STALL);
     let storm = complain(FindingKind::WakeupStorm, running, None, LONG_STALL);
     let storm = Complaint { is_steady: is_storm, ..storm };
 

@@ -191,9 +191,11 @@ impl Observer for Books {
             (Bucket::Runnable, Some(cpu), _) => {
                 let cpu = cpu_book(&mut self.cpus, cpu);
                 cpu.queued += length;
-                if let Some(weight) = account.holders.weigh(length) {
-                    let (thread, has_spare) = (interval.thread, self.idle_cpus > 0);
-                    let wait = Sampled { thread, start, length, weight, has_spare };
+                if let Some(weight) = account.holders.weigh(length)
+                    && let Some(who) = self.members.who(interval.thread)
+                {
+                    let wait =
+                        Sampled { who, start, length, weight, has_spare: self.idle_cpus > 0 };
                     account.holders.look_up(wait, &cpu.history, &self.members);
                 }
             }
