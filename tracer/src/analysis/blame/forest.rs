@@ -37,11 +37,6 @@ impl Forest {
         node
     }
 
-    pub fn tree_weight(&mut self, node: usize) -> u64 {
-        self.expose(node);
-        self.nodes[node].sum
-    }
-
     /// Hangs a root from a node of another tree. It weighs `weight` until it is cut.
     pub fn link(&mut self, root: usize, parent: usize, weight: u64) {
         self.expose(root);
@@ -53,13 +48,14 @@ impl Forest {
         self.update(parent);
     }
 
-    /// Undoes `link`.
-    pub fn cut(&mut self, node: usize, weight: u64) {
+    /// Undoes `link`, and returns the weight of all that hangs from the node.
+    pub fn cut(&mut self, node: usize, weight: u64) -> u64 {
         self.expose(node);
         let above = std::mem::replace(&mut self.nodes[node].children[0], NONE);
         self.nodes[above].parent = NONE;
         self.nodes[node].weight -= weight;
         self.update(node);
+        self.nodes[node].sum
     }
 
     /// Makes `node` the top of a splay tree that holds just the path to it from the root.

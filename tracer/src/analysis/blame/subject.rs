@@ -88,10 +88,11 @@ impl History {
             let end = name.iter().rposition(|byte| !b"-_/:.#* ".contains(byte));
             name[..end.map_or(0, |at| at + 1)].to_vec()
         };
-        let readings: [(Reading, _); 4] = [
+        let readings: [(Reading, _); 5] = [
             (&|info| tid.is_some() && info.tid == tid, Choice::Thread),
             (&|info| escape::text(&info.name) == text, Choice::Name),
             (&|info| *info.name.0 == *cut || escape::terminal(&info.name) == text, Choice::Name),
+            (&|info| tid.is_none() && Some(stem(info)) == typed.0.strip_suffix(b"*"), Choice::Name),
             (&|info| tid.is_none() && bare(stem(info)) == bare(&typed.0), Choice::Name),
         ];
         let found = readings.into_iter().map(|(reading, choice)| (self.matching(reading), choice));

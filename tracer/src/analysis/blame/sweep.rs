@@ -4,8 +4,7 @@
 //! is charged once for every thread of the subject beneath it. The leaves are the same as the
 //! walk's, but the links above them are lost.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 
 use rustc_hash::FxHashMap;
 
@@ -23,15 +22,37 @@ struct Member<'a> {
     doing: Doing,
     /// The node from which it hangs.
     awaited: Option<usize>,
+    /// The threads of the subject that hang from it. It is up to date only for a root.
+    beneath: u64,
     /// As a root, it is charged from `since` for its own time, and for that of those beneath it.
     weights: [u64; 2],
     since: Timestamp,
+    /// Its running time on one CPU, by weight, that is not yet in the tally.
+    ran: (Option<Cpu>, [Nanos; 2]),
 }
 
 #[derive(Clone, Copy, Default)]
 struct Queue {
     weights: [u64; 2],
     since: Timestamp,
+}
+
+/// When a node changes next, as one number, which compares without a branch. The earliest is largest.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Due(u128);
+
+impl Due {
+    fn new(ts: Timestamp, node: usize) -> Self {
+        Self(u128::from(!ts.0) << 64 | node as u128)
+    }
+
+    fn ts(&self) -> Timestamp {
+        Timestamp(!(self.0 >> 64) as u64)
+    }
+
+    fn node(&self) -> usize {
+        self.0 as usize
+    }
 }
 
 struct Sweep<'a> {
@@ -42,7 +63,8 @@ struct Sweep<'a> {
     /// By node, less one.
     members: Vec<Member<'a>>,
     nodes: IdMap<Utid, usize>,
-    queues: FxHashMap<Option<Cpu>, Queue>,
+    /// By the CPU's number plus one. The first is for waits whose CPU is unknown.
+    queues: Vec<Queue>,
     now: Timestamp,
 }
 
@@ -52,7 +74,7 @@ pub(super) fn sweep<'a>(history: &'a History, subject: &[Utid]) -> (Tally<'a>, E
     let (now, mut nodes, mut members) = (history.window.start, IdMap::default(), Vec::new());
     for (thread, life) in history.lives.iter() {
         let (in_subject, doing) = (tally.is_subject(thread), Doing::Running(None));
-        let (next, awaited, weights) = Default::default();
+        let (next, awaited, beneath, weights, ran) = Default::default();
         members.push(Member {
             thread,
             life,
@@ -60,28 +82,31 @@ pub(super) fn sweep<'a>(history: &'a History, subject: &[Utid]) -> (Tally<'a>, E
             next,
             doing,
             awaited,
+            beneath,
             weights,
             since: now,
+            ran,
         });
         nodes.insert(thread, members.len());
     }
-    let mut changes: BinaryHeap<_> = (1..=members.len()).map(|node| Reverse((now, node))).collect();
-    let (forest, queues) = (Forest::new(members.len()), FxHashMap::default());
+    let mut changes: BinaryHeap<_> = (1..=members.len()).map(|node| Due::new(now, node)).collect();
+    let (forest, queues) = (Forest::new(members.len()), vec![Queue::default(); Cpu::LIMIT + 1]);
     let mut sweep = Sweep { tally, parents: [ROOT, blocked], forest, members, nodes, queues, now };
     let mut changed = Vec::new();
-    while let Some(&Reverse((now, _))) = changes.peek() {
+    while let Some(now) = changes.peek().map(Due::ts) {
         sweep.now = now;
         // All leave before any enters, or a handover would look like a cycle.
-        while let Some(&Reverse((_, node))) = changes.peek().filter(|next| next.0.0 == now) {
-            changes.pop();
+        while let Some(next) = changes.peek_mut().filter(|next| next.ts() == now) {
+            let node = PeekMut::pop(next).node();
             sweep.leave(node);
             changed.push(node);
         }
         if now >= history.window.end {
             break;
         }
-        changes.extend(changed.drain(..).map(|node| Reverse((sweep.enter(node), node))));
+        changed.drain(..).for_each(|node| changes.push(Due::new(sweep.enter(node), node)));
     }
+    (1..=sweep.members.len()).for_each(|node| sweep.tally_runs(node));
     (sweep.tally, episodes)
 }
 
@@ -114,11 +139,18 @@ impl Sweep<'_> {
         u64::from(member.in_subject && member.life.observed.contains(&at))
     }
 
+    /// A thread that wakes another is running, so mostly no search is needed.
+    fn root(&mut self, node: usize) -> usize {
+        if self.members[node - 1].awaited.is_none() { node } else { self.forest.root(node) }
+    }
+
     fn leave(&mut self, node: usize) {
         self.reweigh(node, [0, 0]);
         if let Some(awaited) = self.members[node - 1].awaited.take() {
-            self.forest.cut(node, self.own_weight(node, self.now - Nanos(1)));
-            let root = self.forest.root(awaited);
+            let own = self.own_weight(node, self.now - Nanos(1));
+            let (beneath, root) = (self.forest.cut(node, own), self.root(awaited));
+            self.members[node - 1].beneath = beneath;
+            self.members[root - 1].beneath -= beneath + own;
             self.recount(root);
         }
     }
@@ -135,10 +167,12 @@ impl Sweep<'_> {
             Doing::Waiting(id) => history.wait(id).awaited().and_then(|it| self.nodes.get(it)),
             _ => None,
         };
-        match awaited.map(|&awaited| (awaited, self.forest.root(awaited))) {
+        match awaited.copied().map(|awaited| (awaited, self.root(awaited))) {
             Some((awaited, root)) if root != node => {
-                self.forest.link(node, awaited, self.own_weight(node, self.now));
+                let own = self.own_weight(node, self.now);
+                self.forest.link(node, awaited, own);
                 self.members[node - 1].awaited = Some(awaited);
+                self.members[root - 1].beneath += self.members[node - 1].beneath + own;
                 self.recount(root);
             }
             _ => self.recount(node),
@@ -147,35 +181,52 @@ impl Sweep<'_> {
     }
 
     fn recount(&mut self, root: usize) {
-        let weights = [self.own_weight(root, self.now), self.forest.tree_weight(root)];
-        self.reweigh(root, weights);
+        self.reweigh(root, [self.own_weight(root, self.now), self.members[root - 1].beneath]);
     }
 
     /// Charges the time so far at the old weights.
+    #[inline(always)]
     fn reweigh(&mut self, node: usize, weights: [u64; 2]) {
         let member = &mut self.members[node - 1];
-        let old = std::mem::replace(&mut member.weights, weights);
-        let elapsed = self.now - std::mem::replace(&mut member.since, self.now);
-        let (thread, doing) = (member.thread, member.doing);
-        if let Doing::CpuWait(cpu) = doing {
-            return self.requeue(cpu, old, weights);
+        let old = member.weights;
+        if (old[0], old[1]) == (weights[0], weights[1]) {
+            return;
         }
-        for (parent, weight) in self.parents.into_iter().zip(old) {
-            match (doing, Nanos(elapsed.0.saturating_mul(weight))) {
-                (Doing::CpuWait(_), _) | (_, Nanos::ZERO) => {}
-                (Doing::Running(cpu), time) => self.tally.running(parent, thread, cpu, time),
-                (Doing::Waiting(id), time) => {
-                    self.tally.chain_end(parent, thread, id, time);
+        member.weights = weights;
+        let elapsed = self.now - std::mem::replace(&mut member.since, self.now);
+        let times = old.map(|weight| Nanos(elapsed.0.saturating_mul(weight)));
+        match member.doing {
+            Doing::CpuWait(cpu) => self.requeue(cpu, old, weights),
+            _ if times[0] + times[1] == Nanos::ZERO => {}
+            Doing::Running(cpu) => {
+                if member.ran.0 != cpu {
+                    self.tally_runs(node);
+                }
+                let ran = &mut self.members[node - 1].ran;
+                *ran = (cpu, [ran.1[0] + times[0], ran.1[1] + times[1]]);
+            }
+            Doing::Waiting(id) => {
+                for (parent, time) in self.parents.into_iter().zip(times) {
+                    if time > Nanos::ZERO {
+                        self.tally.chain_end(parent, member.thread, id, time);
+                    }
                 }
             }
         }
     }
 
-    fn requeue(&mut self, cpu: Option<Cpu>, old: [u64; 2], new: [u64; 2]) {
-        if old == new {
-            return;
+    fn tally_runs(&mut self, node: usize) {
+        let member = &mut self.members[node - 1];
+        let (cpu, times) = std::mem::take(&mut member.ran);
+        for (parent, time) in self.parents.into_iter().zip(times) {
+            if time > Nanos::ZERO {
+                self.tally.running(parent, member.thread, cpu, time);
+            }
         }
-        let queue = self.queues.entry(cpu).or_default();
+    }
+
+    fn requeue(&mut self, cpu: Option<Cpu>, old: [u64; 2], new: [u64; 2]) {
+        let queue = &mut self.queues[cpu.map_or(0, |cpu| cpu.index() + 1)];
         let stretch = std::mem::replace(&mut queue.since, self.now)..self.now;
         for (at, weight) in queue.weights.iter_mut().enumerate() {
             if *weight > 0 && !stretch.is_empty() {

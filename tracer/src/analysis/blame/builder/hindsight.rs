@@ -48,6 +48,13 @@ struct Retries {
     outcome: Option<Until>,
 }
 
+impl Hindsight {
+    /// Whether its present run is more than those between the timeouts were.
+    fn got_work(&self, retries: &Retries) -> bool {
+        self.has_woken_another || self.ran.0 / 2 > retries.ran.0 / retries.count
+    }
+}
+
 impl Keeper {
     /// Takes each interruptible sleep, once it is kept as `changes`.
     #[inline(always)]
@@ -76,6 +83,12 @@ impl Keeper {
         changes: Range<usize>,
         timed_out: bool,
     ) {
+        let Some(Watch { hindsight, .. }) = self.threads.get(sleep.thread) else { return };
+        // A condition's waker often holds the mutex a moment longer, and the work comes after that.
+        let is_echo = |it: &Retries| it.outcome == Some(until) && !hindsight.got_work(it);
+        if hindsight.retries.as_ref().is_some_and(is_echo) {
+            return;
+        }
         self.settle_retries(sleep.thread);
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(sleep.thread) else { return };
         let (ran, length) = (hindsight.ran, sleep.duration());
@@ -111,13 +124,12 @@ impl Keeper {
     /// Judges a series that has ended, by the run that followed.
     pub(super) fn settle_retries(&mut self, thread: Utid) {
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(thread) else { return };
-        let Some(Retries { changes, syscall, count, ran, outcome: Some(until), .. }) =
-            hindsight.retries.take_if(|it| it.outcome.is_some())
-        else {
-            return;
-        };
-        let got_work = hindsight.has_woken_another || hindsight.ran.0 / 2 > ran.0 / count;
-        if got_work && (count > 1 || hindsight.polls_in == Some(syscall)) {
+        let Some(retries) = hindsight.retries.take_if(|it| it.outcome.is_some()) else { return };
+        let got_work = hindsight.got_work(&retries);
+        if let Retries { changes, syscall, count, outcome: Some(until), .. } = retries
+            && got_work
+            && (count > 1 || hindsight.polls_in == Some(syscall))
+        {
             hindsight.polls_in = Some(syscall);
             self.revise(thread, changes, |wait| {
                 let timed_out =

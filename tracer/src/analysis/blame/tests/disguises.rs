@@ -105,6 +105,16 @@ fn polling_waits_for_whoever_ends_it() {
     assert_eq!(sketch(&blame.cause.part), "Running:producer 50");
 }
 
+/// The work may start only after a moment's wait for the producer's mutex.
+#[test]
+fn polling_may_end_in_two_wakeups() {
+    let events = polling(1, |s, poller| {
+        sleep_in(s, 0, "futex");
+        s.at(352).wake(poller, 0, Waker::Thread(Utid(1))).run(0, poller).at(370);
+    });
+    assert_eq!(sketch(&explain(&events, "poller").cause.part), "Running:producer 345");
+}
+
 /// A ticker that meets a lock, or is told to finish, slept of its own accord until then.
 #[test]
 fn a_ticker_is_no_poller() {
