@@ -52,6 +52,12 @@ impl Trace {
 }
 
 impl WhyPart {
+    /// The time of the leaves beneath it that have this kind and tid.
+    pub fn time_of(&self, blamed: (&str, Option<u32>)) -> u64 {
+        let own = if self.blames() == blamed { self.duration_ns } else { 0 };
+        own + self.children.iter().map(|child| child.time_of(blamed)).sum::<u64>()
+    }
+
     /// Its kind and tid.
     pub fn blames(&self) -> (&str, Option<u32>) {
         (&self.kind, self.thread.as_ref().map(|thread| thread.tid))

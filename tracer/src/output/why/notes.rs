@@ -39,7 +39,10 @@ fn gives_way(blame: &Blame) -> Option<String> {
 /// What the first cause could also mean.
 fn doubt(blame: &Blame) -> Option<String> {
     let (cause, subject) = (blame.causes_by_name.first()?, words::subject(blame));
-    let guess = cause.through.iter().find(|link| link.details.late || link.details.retried);
+    // A sleeper's late timer is seldom its first cause, but is its worst delay.
+    let stall = blame.worst_delays.first().filter(|delay| delay.duration_ns >= super::STALL);
+    let mut links = cause.through.iter().chain(stall.iter().flat_map(|delay| &delay.cause.through));
+    let guess = links.find(|link| link.details.late || link.details.retried);
     if let Some(Part { details, group: Some(awaited), .. }) = guess {
         let awaited = words::group(awaited);
         return Some(match details.late {
