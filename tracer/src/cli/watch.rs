@@ -88,7 +88,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let request = request_on_user_signal()?;
     raise_limits();
     let settings = args.settings()?;
-    let Targets { options, processes, command } = args.scope.resolve()?;
+    let Targets { mut options, processes, command } = args.scope.resolve()?;
+    options.counters.is_frugal = true;
     let folder =
         Folder::open(&args.output, Caps { files: args.max_files, bytes: args.max_size.0 })?;
     let name = escape::terminal(args.output.as_os_str().as_encoded_bytes());

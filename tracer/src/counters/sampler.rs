@@ -27,6 +27,8 @@ pub struct Config {
     pub selection: Selection,
     /// `Some` if the user chose it, which also allows sampling more CPU time.
     pub interval: Option<Duration>,
+    /// Sampling is to go on for weeks, and so takes less CPU time unless the user chose the interval.
+    pub is_frugal: bool,
     pub exclude: Exclude,
 }
 
@@ -36,6 +38,7 @@ impl Default for Config {
             root: "/proc".into(),
             selection: Selection::default(),
             interval: None,
+            is_frugal: false,
             exclude: Exclude::default(),
         }
     }

@@ -18,8 +18,9 @@ use crate::timeline::{Nanos, Owner, Sample, Timestamp, Upid, Utid};
 const DEFAULT_INTERVAL: Nanos = Nanos::from_millis(100);
 const SHORTEST_INTERVAL: Nanos = Nanos::from_millis(1);
 pub(super) const SLOWED: &str = "To stay within";
-/// Shares of one core, by default and when the user has chosen the interval.
+/// Shares of one core, by default, frugally, and when the user has chosen the interval.
 const DEFAULT_SHARE: f64 = 0.003;
+const FRUGAL_SHARE: f64 = 0.001;
 const CHOSEN_SHARE: f64 = 0.05;
 /// The system's counters go first, but leave the rest of the budget to waiting threads.
 const SYSTEM_PART: f64 = 2.0 / 3.0;
@@ -60,7 +61,11 @@ impl Config {
 impl Schedule {
     pub(super) fn start(config: Config, link: Link) -> Self {
         let interval = config.interval();
-        let share = if config.interval.is_some() { CHOSEN_SHARE } else { DEFAULT_SHARE };
+        let share = match config.interval {
+            Some(_) => CHOSEN_SHARE,
+            None if config.is_frugal => FRUGAL_SHARE,
+            None => DEFAULT_SHARE,
+        };
         let (mut samples, mut notices) = (Vec::new(), Vec::new());
         let now = now();
         let reader = Reader::open(&config.root, &config.selection, &mut samples, &mut notices);

@@ -47,7 +47,7 @@ pub fn overhead(bench: &Bench) -> Result<()> {
     let mut crowds = Vec::new();
     for threads in [0, 20_000] {
         idle_threads::gather(lab, &mut crowds, threads)?;
-        let watch = start(bench, "--over 1h")?;
+        let watch = start(bench, "--over 1s")?;
         // By then its memory has filled.
         sleep(IDLE_TIME);
         let before = cpu_ns(&watch)?;

@@ -23,9 +23,9 @@ pub fn subject(summary: &Summary) -> Vec<Fact> {
     let mut facts = vec![("Trace", what)];
     if let Some(trigger) = &summary.trigger {
         let when = offset(trigger.ts - summary.trace_start_ns);
-        facts.push(("Trigger", format!("at {when}, {}", crate::output::watch::trigger(trigger))));
-        let file = summary.file.as_ref().filter(|_| trigger.thread.is_some());
-        facts.extend(file.map(|file| ("", format!("schedtrace why {}", super::argument(file)))));
+        let hint = if trigger.thread.is_some() { "; `schedtrace why` explains it" } else { "" };
+        let what = crate::output::watch::trigger(trigger);
+        facts.push(("Trigger", format!("at {when}, {what}{hint}")));
     }
     if summary.duration_ns < summary.trace_duration_ns {
         let from = summary.start_ns - summary.trace_start_ns;

@@ -4,6 +4,9 @@ use crate::analysis::Victim;
 use crate::timeline::*;
 
 const SCHED_IDLE: u8 = libc::SCHED_IDLE as u8;
+const LEAST_SCAN_PERIOD: Nanos = Nanos::from_millis(250);
+/// This holds the scans to a few hundredths of a percent of a core.
+const SCAN_PERIOD_PER_THREAD: Nanos = Nanos(50_000);
 
 /// `None` never triggers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -119,6 +122,12 @@ impl Detector {
     pub fn has_news(&mut self) -> bool {
         self.judge_ended(|_| false);
         self.first.is_some()
+    }
+
+    /// How often to call `alarm` at least. It dates its triggers back, so this only delays a trace.
+    pub fn scan_period(&self) -> Nanos {
+        let threads = self.tracker.catalog().threads.count() as u64;
+        LEAST_SCAN_PERIOD.max(Nanos(threads * SCAN_PERIOD_PER_THREAD.0))
     }
 
     /// Looks at every thread. A wait that goes on can yet prove to be unknown time, and then there

@@ -23,8 +23,6 @@ use crate::capture::{Capture, EventSink, Health, Unneeded};
 use crate::clock;
 use crate::timeline::*;
 
-/// How often to look for waits that have not ended. Their triggers are dated back.
-const SCAN_PERIOD: Nanos = Nanos::from_millis(250);
 /// How late the verdict on a thread that has gone can come.
 const SLACK: Nanos = Nanos::from_millis(100);
 
@@ -136,7 +134,7 @@ impl Watcher {
     fn review(&mut self, reached: Timestamp, request: &Request) -> bool {
         self.buffer.advance(reached);
         let (now, had) = (self.buffer.now(), (self.alarm.is_some(), self.signal.is_some()));
-        if had.0 || self.detector.has_news() || now >= self.scanned + SCAN_PERIOD {
+        if had.0 || self.detector.has_news() || now >= self.scanned + self.detector.scan_period() {
             (self.alarm, self.scanned) = (self.detector.alarm(now), now);
         }
         self.signal = self.signal.or_else(|| request.take());
