@@ -11,7 +11,7 @@ use super::table::{Samples, print_limit, print_ratio};
 use super::{Bench, WORKLOAD_CPU, idle_threads};
 
 const IDLE_TIME: Duration = Duration::from_secs(10);
-/// The soak's memory is judged by the medians of its second and its last tenth.
+/// The soak is judged by the median of each tenth of these.
 const SOAK_READINGS: u32 = 200;
 
 pub fn overhead(bench: &Bench) -> Result<()> {
@@ -80,16 +80,14 @@ pub fn soak(bench: &Bench, duration: Duration) -> Result<()> {
     let finished = watch.process.stop(Signal::INT)?.success()?;
 
     let title = format!("`watch` for {}, with churn", humantime::format_duration(duration));
-    for (measure, readings) in [("resident MiB", mib), ("open files", descriptors)] {
+    // Files are opened until the sampler has been round all the threads once.
+    let measures =
+        [("resident MiB", mib, 1, "early on"), ("open files", descriptors, 4, "halfway")];
+    for (measure, readings, base, when) in measures {
         let tenths: Vec<_> = readings.chunks(readings.len() / 10).collect();
-        let [early, late] = [1, 9].map(|tenth| Samples::from_iter(tenths[tenth].iter().copied()));
-        print_ratio(
-            &format!("{title}: {measure} at the end"),
-            &late,
-            "early on",
-            &early,
-            Some(1.1),
-        );
+        let [early, late] =
+            [base, 9].map(|tenth| Samples::from_iter(tenths[tenth].iter().copied()));
+        print_ratio(&format!("{title}: {measure} at the end"), &late, when, &early, Some(1.1));
     }
     print_limit("the same: lost events", lost_events(&finished.stderr)?, 0.0);
     let kept = lab.list("traces")?;
