@@ -8,6 +8,10 @@ use xshell::cmd;
 
 use crate::{setup, shell};
 
+/// Large libraries whose speed does not matter to the tests of another architecture.
+const RARE_IN_GUESTS: [&str; 5] =
+    ["clap_complete", "hyper", "libsqlite3-sys", "parquet", "ratatui-widgets"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Arch {
     Amd64,
@@ -66,6 +70,10 @@ pub fn build(arch: Arch, profile: Profile) -> Result<Binaries> {
         cargo = with_std_from_source(cargo, "std,test")?
             // This build is only for tests, and compiles the standard library too.
             .arg("--config=profile.release.opt-level=1")
+            .args(
+                RARE_IN_GUESTS
+                    .map(|name| format!("--config=profile.release.package.{name}.opt-level=0")),
+            )
             .arg(format!("--target={machine}-unknown-linux-gnu"))
             .arg(format!("--config=target.{machine}-unknown-linux-gnu.linker='{gcc}'"));
     }

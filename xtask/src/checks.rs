@@ -21,7 +21,7 @@ pub struct HostOptions {
 pub fn everything() -> Result<()> {
     type Stage = (&'static str, fn() -> Result<()>);
     let stages: [Stage; 7] = [
-        ("setup", setup::everything),
+        ("setup, build", set_up_and_build),
         ("lint", lint),
         ("eBPF object", || ebpf::build(true)),
         ("unit tests", unit_tests),
@@ -42,6 +42,14 @@ pub fn everything() -> Result<()> {
     }
     ensure!(outcomes.iter().all(|(_, outcome, _)| outcome.is_ok()), "not every stage passed");
     Ok(())
+}
+
+/// Setting up mostly waits for downloads, so the longest build runs beside it.
+fn set_up_and_build() -> Result<()> {
+    std::thread::scope(|scope| {
+        let build = scope.spawn(|| binaries::build(Arch::HOST, Profile::default()).map(drop));
+        setup::everything().and(build.join().expect("the build's thread panicked"))
+    })
 }
 
 pub fn lint() -> Result<()> {
