@@ -62,16 +62,14 @@ pub fn overhead(bench: &Bench) -> Result<()> {
 pub fn soak(bench: &Bench, duration: Duration) -> Result<()> {
     let lab = &bench.lab;
     let watch = start(bench, "--over 10ms --cooldown 4s --max-files 10")?;
-    let loads = [
-        format!("churn --rate 500 --children {}", u32::MAX),
-        "server -d 1y".into(),
-        format!("spinner --threads 8 --cpus {WORKLOAD_CPU} -d 1y"),
-    ];
+    let loads = [format!("churn --rate 500 --children {}", u32::MAX), "server -d 1y".into()];
     let loads = loads.iter().map(|arguments| Process::spawn(&mut lab.workload(arguments)));
     let loads = loads.collect::<Result<Vec<_>>>()?;
     let process = procfs::process::Process::new(watch.process.pid() as i32)?;
     let (mut mib, mut descriptors) = (Vec::new(), Vec::new());
     for _ in 0..SOAK_READINGS {
+        let crowd = format!("spinner --threads 8 --cpus {WORKLOAD_CPU} -d 200ms");
+        let _crowd = Process::spawn(&mut lab.workload(&crowd))?;
         sleep(duration / SOAK_READINGS);
         mib.push(process.status()?.vmrss.context("the watch died")? as f64 / 1024.0);
         descriptors.push(process.fd_count()? as f64);
