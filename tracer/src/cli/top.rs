@@ -6,9 +6,10 @@ mod jobs;
 mod screen;
 
 use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -106,12 +107,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let screen = has_screen.then(|| (messages.clone(), session.command.is_some()));
     let (stop, (has_shown, shown)) = (session.stop.clone(), mpsc::channel());
     std::thread::Builder::new().name("schedtrace-tty".into()).spawn(move || {
-        let outcome = match screen {
+        let show = || match screen {
             Some((messages, has_command)) => {
                 Screen::new(arrangement, count, has_command, messages).run(&inbox)
             }
             None => print(&inbox, &arrangement, count, rows),
         };
+        let outcome =
+            catch_unwind(AssertUnwindSafe(show)).unwrap_or_else(|_| bail!("the view failed"));
         let _ = (has_shown.send(outcome), stop.send("quit".into()));
     })?;
 
@@ -177,10 +180,8 @@ fn wait_for_output(
             let _ = messages.send(Message::Close);
             deadline = Some(Instant::now() + PATIENCE);
         }
-        match shown.recv_timeout(Flag::PERIOD) {
-            Ok(shown) => return shown.map(Some),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => bail!("the view failed"),
+        if let Ok(shown) = shown.recv_timeout(Flag::PERIOD) {
+            return shown.map(Some);
         }
     }
     terminal::restore_mode();

@@ -35,6 +35,7 @@ impl Terminal {
     pub fn open() -> Self {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
+            let _after_any_drawing = io::stdout().lock();
             HAS_PANICKED.store(true, SeqCst);
             give_back();
             report(panic);
@@ -44,6 +45,7 @@ impl Terminal {
 
     /// Returns whether it drew, which a job in the background does not.
     pub fn draw(&mut self, view: &mut View) -> io::Result<bool> {
+        let _against_a_panic = io::stdout().lock();
         if HAS_PANICKED.load(SeqCst) {
             return Err(io::Error::other("another thread has failed"));
         }
