@@ -112,6 +112,11 @@ fn names_stay_text() -> Result<()> {
     assert_eq!(chromium.evaluate::<u32>("document.querySelectorAll('img, h1 b, td b').length")?, 0);
 
     assert!(lab.shell(&text(&mut chromium, "#findings code")?)?.contains("CAUSE"));
+    chromium.click("#views button")?;
+    chromium.click("#flame")?;
+    chromium.resize(1, 1)?;
+    chromium.wait_for("document.querySelector('#holders canvas').offsetWidth < 300")?;
+    chromium.resize(1280, 720)?;
     chromium.click("#cpus")?;
     lab.shell(&text(&mut chromium, "#command code")?)?;
     assert_quiet(&mut chromium)

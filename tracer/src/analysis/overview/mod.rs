@@ -36,7 +36,8 @@ pub const WAIT_STEPS: [Nanos; 23] = {
 pub struct Overview<'a> {
     pub grid: Grid,
     pub sees: Visibility,
-    /// Summed over the threads in scope that the filter matches.
+    /// Summed over the threads in scope that the filter matches. Sleep is left out: it is most of
+    /// the work, and no chart shows it.
     pub total: Vec<StateTimes>,
     pub threads: Vec<ThreadRow<'a>>,
     pub cpus: Vec<(Cpu, Vec<CpuTimes>)>,
@@ -200,7 +201,7 @@ impl Observer for OverviewBuilder {
             };
             self.cpu(cpu).add(span, layer as usize, 1.0);
         }
-        if role.counts() {
+        if role.counts() && bucket != Bucket::Sleeping {
             self.total.add(span, bucket);
         }
         if role.is_chosen {

@@ -14,8 +14,8 @@ pub(super) const MOST_CHARTED: usize = 1024;
 const MOST_WAKERS: usize = 256;
 const MOST_OUTSIDERS: usize = 4;
 /// Past this many rows, a thread needs to be busy for a part in `NOTABLE` of the time.
-const FEWEST_ROWS: usize = 6;
-const NOTABLE: u64 = 500;
+const FEWEST_ROWS: usize = 8;
+const NOTABLE: u64 = 100;
 
 pub struct ThreadRow<'a> {
     pub thread: &'a ThreadSummary,
@@ -168,7 +168,8 @@ impl Threads {
             threads.into_iter().partition(|it| it.in_scope);
         let targets = (targets.into_iter().enumerate())
             .filter(|&(rank, it)| rank < FEWEST_ROWS || is_narrow || is_named(it) || is_busy(it));
-        let outsiders = outsiders.into_iter().filter(|it| summary.filtered || is_busy(it));
+        let outsiders =
+            outsiders.into_iter().filter(|it| summary.filtered || is_named(it) || is_busy(it));
         let targets = targets.map(|(_, it)| it).take(most);
         let mut threads: Vec<_> = targets.chain(outsiders.take(MOST_OUTSIDERS)).collect();
         threads.sort_by_key(|it| Reverse((it.in_scope, it.activity.active())));

@@ -163,12 +163,17 @@ fn load(overview: &Overview) -> Strips {
 }
 
 fn threads(overview: &Overview) -> Strips {
-    let (states, grid) = (states(overview.sees), overview.grid);
+    let (mut states, grid) = (states(overview.sees), overview.grid);
+    states
+        .insert(1, (Layer { key: "outsiders", label: "an outsider running" }, &[Bucket::Running]));
     let strip = |row: &ThreadRow| {
-        let values = states.iter().map(|state| state_shares(&row.states, state.1, grid));
+        let absent = if row.thread.in_scope { "outsiders" } else { "running" };
+        let values = states.iter().map(|&(layer, buckets)| {
+            state_shares(&row.states, if layer.key == absent { &[] } else { buckets }, grid)
+        });
         let uncharted = shares(row.uncharted.iter().copied(), grid, 1000.0);
-        let mark = if row.thread.in_scope { "" } else { ", outsider" };
-        let label = Label::new(thread_label(&row.thread.name, row.thread.tid) + mark);
+
+        let label = Label::new(thread_label(&row.thread.name, row.thread.tid));
         let tid = row.thread.tid.filter(|_| row.thread.in_scope);
         Strip { label, tid, values: values.chain([uncharted]).collect() }
     };
@@ -220,12 +225,12 @@ fn heat(columns: &[[u64; WAIT_STEPS.len()]]) -> Option<Heat> {
     Some(Heat { steps: (first..=last + 1).map(name).collect(), counts })
 }
 
-/// Those that changed. Stalls and stolen time come first, as they bear most on scheduling.
+/// Those that changed visibly. Stalls and stolen time come first, as they bear most on scheduling.
 fn counters(rows: &[CounterRow]) -> Vec<Counter> {
     let peak = |row: &CounterRow| row.values.iter().flatten().copied().fold(0.0, f64::max);
     let changed = |row: &&CounterRow| {
         let rest = if row.info.cumulative { 0.0 } else { peak(row) };
-        row.values.iter().flatten().any(|value| (value - rest).abs() > rest * 1e-9)
+        row.values.iter().flatten().any(|value| (value - rest).abs() > rest / 100.0)
     };
     let mut rows: Vec<_> = rows.iter().filter(changed).collect();
     let order = |row: &CounterRow| (row.info.unit != "ns", row.info.id);

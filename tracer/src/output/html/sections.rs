@@ -60,7 +60,7 @@ fn folded_away(title: &str, text: &str) -> String {
 /// The counts of anomalies and the self-check's figures stay in the text below.
 fn facts(summary: &Summary) -> String {
     let mut facts = health::subject(summary);
-    if summary.scoped {
+    if summary.scoped && summary.cpus.iter().any(|cpu| cpu.unknown_ns < summary.duration_ns) {
         facts.push((
             "Scope",
             "a CPU is seen only while a target wants it, and is otherwise unknown".into(),
@@ -191,7 +191,10 @@ fn states(summary: &Summary, overview: &Overview) -> String {
         r#"{}<div class="scroll"><table id="states"><tr><th>THREAD</th><th></th>{head}</tr>{}</table></div>{}"#,
         legend(&layers),
         rows.iter().map(row).collect::<String>(),
-        note("P99 and WORST are of single waits for a CPU. A ? is what the trace could not see."),
+        note(&format!(
+            "{}A ? is what the trace could not see.",
+            if summary.sampled { "" } else { "P99 and WORST are of single waits for a CPU. " }
+        )),
     )
 }
 
@@ -266,7 +269,9 @@ fn counters(data: &Data) -> String {
         true => note("No counter of the machine was seen to change."),
         false => {
             r#"<div id="counters"></div>"#.to_owned()
-                + &note(&format!("Counters that changed, averaged between readings. {more}"))
+                + &note(&format!(
+                    "Totals that grew and levels that moved by 1%, averaged between readings. {more}"
+                ))
         }
     }
 }

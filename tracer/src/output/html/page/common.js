@@ -66,15 +66,16 @@ function showTip(event, lines) {
 
 /**
  * Draws a chart, and again when its width or the colour scheme changes.
- * @type {(host: HTMLElement, describe: () => [height: number, Option]) => [Chart, () => void]}
+ * @type {(host: HTMLElement, describe: (width: number) => [height: number, Option]) => [Chart, () => void]}
  */
 function mount(host, describe) {
 	const chart = echarts.init(host, null, { height: 1 });
 	let width = 0;
 	const draw = () => {
-		const [height, option] = describe();
+		// ECharts fails on a plot without width, as in a collapsed frame.
+		width = Math.max(host.clientWidth, 240);
+		const [height, option] = describe(width);
 		const { fontFamily } = getComputedStyle(host);
-		width = host.clientWidth;
 		chart.clear();
 		chart.resize({ width, height });
 		chart.setOption({ animation: false, textStyle: { fontFamily }, ...option });
@@ -105,16 +106,6 @@ const timeAxis = (splitNumber = innerWidth < 700 ? 3 : 10) => ({
 		hideOverlap: true,
 	},
 });
-
-/**
- * A value for each column, as the points of a stepped line.
- * @param {(number | null)[]} values
- */
-const steps = (values) =>
-	values.flatMap((value, column) => [
-		[edges[column], value],
-		[edges[column + 1], value],
-	]);
 
 /**
  * The column and the vertical value under the pointer, if it is on the plot.

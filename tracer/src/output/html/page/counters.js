@@ -14,6 +14,16 @@ function quantity(value, { unit, is_rate }) {
 	return is_rate ? `${text}/s` : text;
 }
 
+/**
+ * A value for each column, as the points of a stepped line.
+ * @param {(number | null)[]} values
+ */
+const steps = (values) =>
+	values.flatMap((value, column) => [
+		[edges[column], value],
+		[edges[column + 1], value],
+	]);
+
 for (const counter of data.counters) {
 	const known = counter.values.filter((value) => value !== null);
 	const max = Math.max(...known);
@@ -38,7 +48,13 @@ for (const counter of data.counters) {
 	const [chart] = mount(host, () => [
 		84,
 		{
-			grid: { left: 70, right: 4, top: 8, bottom: 20, outerBoundsMode: "none" },
+			grid: {
+				left: 70,
+				right: 10,
+				top: 8,
+				bottom: 20,
+				outerBoundsMode: "none",
+			},
 			xAxis: timeAxis(3),
 			yAxis: {
 				min: 0,

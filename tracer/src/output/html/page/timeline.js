@@ -1,17 +1,26 @@
 // The charts that share one axis of time: threads, CPUs and load.
 
+/** Thinner rows have no room for a queue's lane: the colours would blend. */
+const LANE_PITCH = 8;
+
 const labelWidth = () => (innerWidth < 700 ? 96 : 184);
 
+/**
+ * Whole pixels are crisp, but in a narrow window they would swallow columns.
+ * @param {number} x
+ */
+const snap = (x) => (innerWidth < 800 ? x : Math.round(x));
+
 /** @type {(height: number, top?: number) => Option["grid"]} */
-const plot = (height, top = 0) => ({
+const plot = (height, top = 6) => ({
 	left: labelWidth(),
-	right: 0,
+	right: 8,
 	top,
 	height,
 	outerBoundsMode: "none",
 });
 
-/** @type {(count: number, label: (row: number) => string, interval?: number) => import("echarts").YAXisComponentOption} */
+/** @type {(count: number, label: (row: number) => string, interval: number) => import("echarts").YAXisComponentOption} */
 const rowAxis = (count, label, interval) => ({
 	type: "category",
 	data: [...Array(count).keys()],
@@ -19,7 +28,7 @@ const rowAxis = (count, label, interval) => ({
 	axisTick: { show: false },
 	axisLabel: {
 		formatter: (row) => label(Number(row)),
-		interval: interval ?? "auto",
+		interval,
 		color: colour("text"),
 		width: labelWidth() - 10,
 		overflow: "truncate",
@@ -62,9 +71,9 @@ function stripDrawer({ layers, rows }) {
 		const pitch = /** @type {number[]} */ (api.size?.([0, 1]) ?? [])[1];
 		const height = Math.round(pitch - Math.floor(pitch / 6));
 		const top = Math.round(api.coord([0, dataIndex])[1] - height / 2);
-		const lane = queue < 0 ? 0 : Math.round(height * 0.3);
+		const lane = queue < 0 || pitch < LANE_PITCH ? 0 : Math.round(height * 0.3);
 		const floor = data.gaps.map(() => top + height - lane);
-		const xs = edges.map((ns) => Math.round(api.coord([ns, 0])[0]));
+		const xs = edges.map((ns) => snap(api.coord([ns, 0])[0]));
 		/** @type {(base: number[], rises: number[], paint: unknown) => [number[], Shape]} */
 		const stack = (base, rises, paint) => {
 			const level = base.map((y, at) => y - rises[at]);
@@ -108,16 +117,23 @@ const layerLines = (layers, values, column, show) =>
 /** @type {(host: HTMLElement, strips: Strips) => Chart} */
 function drawStrips(host, strips) {
 	const { layers, rows } = strips;
-	const pitch = Math.max(Math.min(Math.floor(640 / rows.length), 24), 3);
+	const tallest = rows.length < 5 ? 36 : 24;
+	const pitch = Math.max(Math.min(Math.floor(600 / rows.length), tallest), 2);
+	if (pitch < LANE_PITCH)
+		host.parentElement?.querySelector(".queued")?.remove();
 	const height = pitch * rows.length;
 	const items = rows.map((_, row) => [edges[0], row]);
 	const [chart] = mount(host, () => [
-		height + 20,
+		height + 26,
 		{
 			grid: plot(height),
 			xAxis: timeAxis(),
 			yAxis: {
-				...rowAxis(rows.length, (row) => rows[row].label),
+				...rowAxis(
+					rows.length,
+					(row) => rows[row].label,
+					pitch < 16 ? 2 ** Math.ceil(Math.log2(24 / pitch)) - 1 : 0,
+				),
 				inverse: true,
 			},
 			series: drawn(stripDrawer(strips), items),
@@ -169,7 +185,12 @@ function drawLoad(host) {
 				showSymbol: false,
 				lineStyle: { width: 0 },
 				areaStyle: { color: fill(key), opacity: 1 },
-				data: steps(values[layer].map((value) => value / 1000)),
+				step: "end",
+				// Stacking matches points by their x, so each may come only once.
+				data: edges.map((ns, at) => [
+					ns,
+					(values[layer][at] ?? values[layer][at - 1]) / 1000,
+				]),
 			})),
 		},
 	]);

@@ -15,8 +15,8 @@ function drawLinks(host, links, key, verb) {
 	const waiters = [...new Set(links.map((link) => link.waiter))];
 	const causes = [...new Set(links.map((link) => link.cause))];
 	const names = [...waiters, ...causes];
-	const [chart] = mount(host, () => {
-		const margin = Math.min(host.clientWidth * 0.33, 180);
+	const [chart] = mount(host, (width) => {
+		const margin = Math.min(width * 0.33, 180);
 		return [
 			Math.max(waiters.length, causes.length) * 30 + 70,
 			{
@@ -72,8 +72,7 @@ function drawFlame(host) {
 	let { frames } = data.flames[0];
 	let focus = frames[0];
 	let shown = frames;
-	const [chart, redraw] = mount(host, () => {
-		const width = host.clientWidth;
+	const [chart, redraw] = mount(host, (width) => {
 		/** @param {number} ns */
 		const x = (ns) =>
 			Math.max(Math.min((ns - focus.start) / focus.ns, 1), 0) * width;
