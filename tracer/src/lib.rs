@@ -2,23 +2,14 @@
 //! modules fit together.
 
 pub mod analysis;
-
 pub mod capture;
-
 pub mod cli;
-
 pub mod clock;
-
 pub mod counters;
-
 pub mod fxt;
-
+pub mod huge_pages;
 pub mod invoker;
-
 pub mod output;
-
 pub mod prefetch;
-
 pub mod recording;
-
 pub mod timeline;

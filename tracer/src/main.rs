@@ -1,3 +1,8 @@
+use schedtrace::huge_pages::Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
 fn main() -> std::process::ExitCode {
     schedtrace::cli::run()
 }

@@ -1,5 +1,7 @@
 //! Asking for memory ahead of its use. With thousands of threads, the time goes in cache misses.
 
+/// With no more threads than this, looking ahead costs more than it saves.
+pub const THREADS_IN_CACHE: usize = 4096;
 const LINE: usize = 64;
 
 /// Starts to load all of `value` into the cache, and does not wait for it.

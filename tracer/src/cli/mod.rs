@@ -80,6 +80,9 @@ pub fn run() -> ExitCode {
         _ => LevelFilter::Trace,
     };
     env_logger::Builder::new().filter_level(level).init();
+    if !matches!(cli.command, Command::Record(_) | Command::Watch(_) | Command::Top(_)) {
+        crate::huge_pages::allow();
+    }
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),

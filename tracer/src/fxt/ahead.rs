@@ -4,13 +4,16 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{io, panic, thread};
 
-use crate::timeline::Event;
+use crate::timeline::{Event, Utid};
 
 /// Few enough to stay in a CPU's cache, and enough to make a wakeup for each batch cheap.
 const BATCH_EVENTS: usize = 8192;
 /// Events that own memory can be large.
 const BATCH_OWNERS: usize = 512;
 const BATCHES_AHEAD: usize = 4;
+
+/// About as many events pass while memory answers.
+const FORESEEN: usize = 12;
 
 /// Most events own nothing, so only the few that may are visited to be dropped.
 #[derive(Default)]
@@ -28,7 +31,7 @@ pub(super) struct Queue {
 /// Runs `produce` on a new thread, and `each` on this one for every event that it pushes.
 pub(super) fn read_ahead<T: Send>(
     produce: impl FnOnce(&mut Queue) -> T + Send,
-    mut each: impl FnMut(&Event),
+    mut each: impl FnMut(&Event, Option<Utid>),
 ) -> io::Result<T> {
     let ((full, batches), (give_back, used)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
     thread::scope(|scope| {
@@ -39,13 +42,18 @@ pub(super) fn read_ahead<T: Send>(
             result
         })?;
         for batch in batches {
-            for event in &batch.events {
-                each(event);
+            for (at, event) in batch.events.iter().enumerate() {
+                each(event, batch.events.get(at + FORESEEN).and_then(|it| woken(it)));
             }
             _ = give_back.send(batch);
         }
         Ok(producer.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
     })
+}
+
+#[inline(always)]
+fn woken(event: &Event) -> Option<Utid> {
+    if let Event::Wake(wake) = event { Some(wake.thread) } else { None }
 }
 
 impl Queue {
@@ -120,7 +128,7 @@ mod tests {
         }
         let (events, mut seen) = (s.end(), Vec::new());
         let produce = |queue: &mut Queue| events.iter().for_each(|event| queue.push(event));
-        read_ahead(produce, |event| seen.push(event.clone())).unwrap();
+        read_ahead(produce, |event, _| seen.push(event.clone())).unwrap();
         assert!(seen == events);
     }
 }

@@ -14,10 +14,15 @@ use super::foreign::Foreign;
 use super::outcome::{Fault, ReadOutcome};
 use super::wire::{self, Record, Scanned};
 use crate::output::escape;
-use crate::timeline::Event;
+use crate::timeline::{Event, Utid};
 
 /// Like `read_from`, but another thread reads and decodes ahead. The path `-` is standard input.
-pub fn read(path: &Path, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+pub fn read(path: &Path, mut each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    read_foreseeing(path, |event, _| each(event))
+}
+
+/// Like `read`, and also names a thread that wakes soon, whose data is worth fetching.
+pub fn read_foreseeing(path: &Path, each: impl FnMut(&Event, Option<Utid>)) -> Result<ReadOutcome> {
     let decode = |queue: &mut Queue| {
         read_with_others(
             path,

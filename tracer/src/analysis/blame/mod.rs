@@ -47,7 +47,9 @@ pub fn of_file(
 ) -> Result<Blame> {
     let zone = TimeZone::system();
     let (mut builder, mut window) = (HistoryBuilder::default(), None);
-    let outcome = fxt::read(path, |event| {
+    let outcome = fxt::read_foreseeing(path, |event, soon| {
+        soon.inspect(|&thread| builder.expect(thread));
+
         if let Event::Start(trace) = event {
             let resolved = window.insert(Window::resolve(from, to, trace, &zone));
             builder = HistoryBuilder::within(resolved.as_ref().copied().unwrap_or_default());

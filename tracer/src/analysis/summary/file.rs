@@ -49,7 +49,12 @@ pub fn of_file_with(
     let mut builder =
         SummaryBuilder { filter: request.filter.clone(), leaders, ..SummaryBuilder::default() };
     let (mut tracker, mut window) = (Tracker::default(), None);
-    let outcome = fxt::read(path, |event| {
+    let outcome = fxt::read_foreseeing(path, |event, soon| {
+        if let Some(thread) = soon.filter(|_| tracker.is_crowded()) {
+            tracker.expect(thread);
+            builder.expect(thread);
+        }
+
         if let Event::Start(trace) = event {
             let resolved = window.insert(Window::resolve(request.from, request.to, trace, &zone));
             builder.window = resolved.as_ref().copied().unwrap_or_default();

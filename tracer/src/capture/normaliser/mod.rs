@@ -31,10 +31,8 @@ use super::merge::{Consumer, Released};
 use super::names::{Request, StackRequest};
 use super::{EventSink, Options};
 use crate::counters::Changes;
+use crate::prefetch::THREADS_IN_CACHE;
 use crate::timeline::*;
-
-/// With no more tasks than this, looking ahead costs more than it saves.
-const TASKS_IN_CACHE: usize = 4096;
 
 /// What reaches the normaliser from anywhere but a CPU's ring.
 pub enum Note {
@@ -231,7 +229,7 @@ impl<S: EventSink> Normaliser<S> {
 impl<S: EventSink> Consumer<Note> for Normaliser<S> {
     #[inline(never)]
     fn slots(&mut self, slots: &[Released]) {
-        if self.tasks.len() > TASKS_IN_CACHE {
+        if self.tasks.len() > THREADS_IN_CACHE {
             self.look_ahead(slots);
         }
         for released in slots {

@@ -10,7 +10,7 @@ use ratatui::crossterm::event::Event as Input;
 
 use crate::analysis::blame::Blame;
 use crate::analysis::summary::live::{Key, Live};
-use crate::capture::{Capture, EventSink, Options, source};
+use crate::capture::{Capture, EventSink, Options, Unneeded, source};
 use crate::cli::scope;
 use crate::cli::supervise::Started;
 use crate::counters::LoadMeter;
@@ -131,6 +131,13 @@ impl EventSink for Sink {
         if let Some(flight) = &mut self.flight {
             flight.wake(wake);
         }
+    }
+
+    fn forget(&mut self, unneeded: Unneeded) -> bool {
+        if let Unneeded::Cgroup(id) = unneeded {
+            self.live.forget_cgroup(id);
+        }
+        self.flight.as_mut().is_none_or(|flight| flight.forget(unneeded))
     }
 
     fn has_room(&mut self) -> bool {

@@ -48,6 +48,12 @@ impl Tracker {
         }
     }
 
+    /// Whether `expect` is worth its cost.
+    #[inline(always)]
+    pub fn is_crowded(&self) -> bool {
+        self.threads.len() > crate::prefetch::THREADS_IN_CACHE
+    }
+
     /// Events of this thread are about to come.
     #[inline(always)]
     pub fn expect(&self, thread: Utid) {

@@ -77,6 +77,16 @@ impl HistoryBuilder {
         self.tracker.apply(event, &mut self.keeper);
     }
 
+    /// Events of this thread are about to come.
+    #[inline(always)]
+    pub fn expect(&self, thread: Utid) {
+        if self.tracker.is_crowded() {
+            self.tracker.expect(thread);
+            self.keeper.threads.expect(thread);
+            self.keeper.history.lives.expect(thread);
+        }
+    }
+
     /// The latest timestamp so far.
     pub fn now(&self) -> Timestamp {
         self.tracker.now()

@@ -19,13 +19,19 @@ use crate::timeline::*;
 pub struct Live {
     tracker: Tracker,
     books: Books,
+    gone_cgroups: Vec<CgroupId>,
 }
 
 impl Live {
     pub fn event(&mut self, event: &Event) {
         match event {
             Event::Switch(switch) => self.switch(switch),
+            // No row shows a stack.
+            Event::Stack(_) => {}
             _ => {
+                if let Event::Cgroup(info) = event {
+                    self.gone_cgroups.retain(|id| *id != info.id);
+                }
                 self.tracker.apply(event, &mut self.books);
                 self.books.event(event, self.tracker.catalog());
             }
@@ -43,6 +49,11 @@ impl Live {
         self.tracker.wake(wake, &mut self.books);
     }
 
+    /// The cgroup is gone. Its name is needed until the present period ends.
+    pub fn forget_cgroup(&mut self, id: CgroupId) {
+        self.gone_cgroups.push(id);
+    }
+
     /// When the present period began. `None` until the stream has started.
     pub fn start(&self) -> Option<Timestamp> {
         self.books.has_started.then_some(self.books.start)
@@ -53,7 +64,9 @@ impl Live {
     pub fn cut(&mut self, reached: Timestamp, swept: Option<Timestamp>) -> Period {
         let end = reached.max(self.tracker.now()).max(self.books.start);
         self.tracker.preview(end, &mut self.books.under_way(swept.unwrap_or_default()));
-        self.books.close(end, self.tracker.catalog())
+        let period = self.books.close(end, self.tracker.catalog());
+        self.gone_cgroups.drain(..).for_each(|id| self.tracker.forget_cgroup(id));
+        period
     }
 }
 
