@@ -11,7 +11,7 @@ use rustix::process::geteuid;
 use rustix::thread::{self as credentials, CapabilitySet, CapabilitySets};
 
 pub use self::account::Account;
-use crate::output::escape;
+use crate::text::escape;
 
 #[derive(Clone, Debug)]
 pub enum Invoker {

@@ -12,4 +12,5 @@ pub mod invoker;
 pub mod output;
 pub mod prefetch;
 pub mod recording;
+pub mod text;
 pub mod timeline;

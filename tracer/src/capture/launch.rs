@@ -13,7 +13,7 @@ use rustix::fs::{Access, access};
 use tokio::process::{Child, Command};
 
 use crate::invoker::Invoker;
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::Name;
 
 pub use inherited::raise_limits;

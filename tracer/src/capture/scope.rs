@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{PidfdFlags, pidfd_open};
 
 use super::cgroups::Cgroup;
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::Pid;
 
 /// The union of its parts, with their descendants. With no part it is the whole system.

@@ -24,7 +24,7 @@ use clap::{ArgAction, Parser, Subcommand};
 use log::LevelFilter;
 
 use crate::capture::launch::LaunchError;
-use crate::output::escape;
+use crate::text::escape;
 
 /// Records what the Linux scheduler did to every thread, and says why a thread was slow.
 #[derive(Parser)]

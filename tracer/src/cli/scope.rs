@@ -15,7 +15,7 @@ use crate::capture::launch::Launch;
 use crate::capture::scope::{Scope, Watched};
 use crate::capture::source::Choice;
 use crate::counters::{self, Selection};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::Source;
 
 #[derive(clap::Args)]

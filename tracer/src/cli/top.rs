@@ -25,7 +25,7 @@ use super::values::{parse_duration, parse_size};
 use crate::capture::launch::{Launch, raise_limits};
 use crate::output::file::Destination;
 use crate::output::top::{Arrangement, Grouping, Sort, plain, terminal};
-use crate::output::units::counted;
+use crate::text::units::counted;
 use crate::timeline::End;
 
 const SHORTEST_DELAY: Duration = Duration::from_millis(100);

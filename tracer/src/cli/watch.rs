@@ -14,10 +14,11 @@ use super::values::{parse_duration, parse_duration_or_zero, parse_size};
 use crate::capture::launch::raise_limits;
 use crate::capture::source::{self, Choice};
 use crate::output::printer::Printer;
-use crate::output::units::{counted, duration};
-use crate::output::{self, escape};
+use crate::output::{self};
 use crate::recording::drain::Until;
 use crate::recording::watch::*;
+use crate::text::escape;
+use crate::text::units::{counted, duration};
 use crate::timeline::{Nanos, Source};
 
 const LEAST_SIZE: ByteSize = ByteSize::mib(1);

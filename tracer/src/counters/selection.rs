@@ -5,7 +5,7 @@ use std::str::FromStr;
 use anyhow::{Error, Result, anyhow, ensure};
 
 use super::table::{Accrual, COUNTERS, Counter, Source, TaskCounts};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::{CounterId, CounterInfo, DenseId};
 
 /// In the order of the table. A counter's place is its id.

@@ -13,7 +13,7 @@ use super::decode::{Decoder, Phase};
 use super::foreign::Foreign;
 use super::outcome::{Fault, ReadOutcome};
 use super::wire::{self, Record, Scanned};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::{Event, Utid};
 
 /// Like `read_from`, but another thread reads and decodes ahead. The path `-` is standard input.

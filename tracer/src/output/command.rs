@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::escape;
 use super::summary::argument;
+use crate::text::escape;
 use crate::timeline::{Name, Nanos, Tid};
 
 /// `zoom` is an offset into the trace, and a length. The command's window is at most 4% longer.

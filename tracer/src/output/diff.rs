@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::command::why_command;
-use super::escape;
 use super::summary::{argument, holder_label, threads_label};
 use super::table::{Column, Page};
-use super::units::*;
 use crate::analysis::diff::*;
+use crate::text::escape;
+use crate::text::units::*;
 use crate::timeline::Nanos;
 
 /// Shows at most `top` findings and pools.

@@ -12,8 +12,8 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use rustix::fs::{OFlags, StatVfs, fcntl_setfl, fstatvfs, statvfs};
 use rustix::process::geteuid;
 
-use super::escape;
 use crate::invoker::Invoker;
+use crate::text::escape;
 
 const PRIVATE: u32 = 0o600;
 

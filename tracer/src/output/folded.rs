@@ -8,11 +8,11 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
-use super::escape;
 use super::summary::health;
 use super::summary::stacks::frame;
 use crate::analysis::off_cpu::{OffCpu, OffCpuBuilder, Place};
 use crate::analysis::summary::{self, Request};
+use crate::text::escape;
 use crate::timeline::{Nanos, Stack};
 
 pub(super) const HOW_TO_RECORD: &str = "record with `schedtrace record --stacks`, which needs eBPF";

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
-use super::escape;
+use crate::text::escape;
 use crate::timeline::Name;
 
 /// Writes one line.

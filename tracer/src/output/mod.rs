@@ -2,7 +2,6 @@
 
 pub(crate) mod command;
 mod diff;
-pub mod escape;
 pub mod export;
 pub mod file;
 pub mod folded;
@@ -17,7 +16,6 @@ pub mod sink;
 mod summary;
 pub(crate) mod table;
 pub mod top;
-pub mod units;
 mod watch;
 mod why;
 

@@ -7,8 +7,9 @@ use rusqlite::types::ValueRef;
 use serde::{Serialize, Serializer};
 use unicode_width::UnicodeWidthStr;
 
-use super::{escape, json};
+use super::json;
 use crate::analysis::sql::Results;
+use crate::text::escape;
 
 /// A table's columns fit this many of its first rows, and widen later if they must.
 const ROWS_MEASURED: usize = 1000;

@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Row, presets};
 
-use super::escape;
+use crate::text::escape;
 
 pub struct Column<'a, T> {
     pub(super) title: &'static str,

@@ -4,11 +4,12 @@ use jiff::tz::TimeZone;
 use rustix::time::ClockId;
 
 use super::summary::thread_label;
-use super::units::*;
-use super::{escape, why};
+use super::why;
 use crate::analysis::{Triggered, wall_time};
 use crate::clock;
 use crate::recording::watch::Catch;
+use crate::text::escape;
+use crate::text::units::*;
 use crate::timeline::TriggerKind;
 
 /// `logger (145) waited 30.1ms for a CPU`.

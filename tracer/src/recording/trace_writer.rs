@@ -11,7 +11,7 @@ use crate::analysis::summary::{Summary, SummaryBuilder};
 use crate::capture::{Capture, EventSink};
 use crate::fxt::Encoder;
 use crate::output::sink::{CHUNK_SIZE, Sink};
-use crate::output::units::counted;
+use crate::text::units::counted;
 use crate::timeline::*;
 
 /// After SIGKILL the file lacks about this much.

@@ -62,7 +62,7 @@ pub struct Visibility {
     pub only_samples: bool,
 }
 
-/// A name as the kernel holds it: any bytes. Only `output::escape` may turn it into text.
+/// A name as the kernel holds it: any bytes. Only `text::escape` may turn it into text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(pub Box<[u8]>);
 

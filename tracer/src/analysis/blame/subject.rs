@@ -10,7 +10,7 @@ use super::history::{Doing, History, length};
 use super::model::{Choice, Note};
 use super::names::stem;
 use crate::analysis::context::SCHED_IDLE;
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// The kernel keeps no more of a name.

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::rows::*;
 use super::tracks::Tracks;
 use crate::fxt::wire::{self, EventKind, Koid, ObjectType, Provider, Record, Scanned, Value};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::{Nanos, Timestamp};
 
 const MAX_ITEMS: usize = 50_000_000;

@@ -12,7 +12,7 @@ use super::slots::Slots;
 use super::tracks::Tracks;
 use crate::analysis::summary::Gap;
 use crate::fxt::{self, ReadOutcome};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// At 40 bytes each. It keeps every row's id within 32 bits.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::rows::{Rows, row_of};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// Whose track it is. Threads and processes are given by their rows.

@@ -33,7 +33,7 @@ use super::perf::{self, Reach, Rings, Switches};
 use super::{Capture, EventSink, Health, Options};
 use crate::clock::{self, KernelClock};
 use crate::counters::{Changes, Sampler};
-use crate::output::units::count;
+use crate::text::units::count;
 use crate::timeline::*;
 
 const PERIOD: Duration = Duration::from_millis(20);

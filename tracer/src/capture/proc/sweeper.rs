@@ -10,7 +10,7 @@ use super::census::Census;
 use super::members::Adoption;
 use crate::clock;
 use crate::counters::{Budget, Config};
-use crate::output::units::duration;
+use crate::text::units::duration;
 use crate::timeline::{Nanos, Timestamp};
 
 /// Shares of one core, by default and when the user has chosen the interval.

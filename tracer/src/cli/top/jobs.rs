@@ -8,8 +8,8 @@ use bytesize::ByteSize;
 use crate::analysis::blame::{Blame, HistoryBuilder, Subject};
 use crate::analysis::summary::live::Key;
 use crate::output::file::Destination;
-use crate::output::units::duration;
 use crate::recording::flight::Clip;
+use crate::text::units::duration;
 use crate::timeline::{Event, Utid};
 
 /// `threads` are those that stand for a cgroup.

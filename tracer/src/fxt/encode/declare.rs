@@ -6,7 +6,7 @@ use super::*;
 use crate::fxt::values::visibility_text;
 use crate::fxt::wire::{LAST_STRING_INDEX, ObjectType};
 use crate::fxt::{FORMAT_VERSION, PROVIDER_ID, PROVIDER_NAME};
-use crate::output::escape;
+use crate::text::escape;
 
 impl Encoder {
     pub(super) fn start(&mut self, info: &TraceInfo) {

@@ -6,7 +6,8 @@ use super::Label;
 use crate::analysis::overview::*;
 use crate::analysis::summary::{Bucket, Summary};
 use crate::output::summary::{argument, thread_label};
-use crate::output::{escape, units};
+use crate::text::escape;
+use crate::text::units;
 use crate::timeline::{Nanos, Tid, Visibility};
 
 /// Past this many CPUs, neighbours share a row.

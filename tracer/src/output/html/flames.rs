@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::Label;
 use crate::analysis::off_cpu::{OffCpu, Place};
 use crate::output::folded::{self, Kind, Step};
-use crate::output::{escape, units};
+use crate::text::escape;
+use crate::text::units;
 use crate::timeline::Nanos;
 
 /// The widest frames are kept, until a view takes this much of the page.

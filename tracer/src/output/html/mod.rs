@@ -12,9 +12,9 @@ use base64::prelude::*;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::escape;
 use crate::analysis::overview::Overview;
 use crate::analysis::summary::Summary;
+use crate::text::escape;
 
 /// How many threads the page shows one by one.
 pub const ROWS: usize = 20;

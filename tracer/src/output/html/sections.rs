@@ -4,11 +4,11 @@ use super::charts::{self, Layer, Strips};
 use super::{Data, LICENCES, Label};
 use crate::analysis::overview::Overview;
 use crate::analysis::summary::{Activity, FindingKind, Summary, Verdict};
-use crate::output::escape::html;
 use crate::output::folded::{HOW_TO_RECORD, SLEEPS_LACK_STACKS};
 use crate::output::summary::{columns, findings, health, thread_label};
 use crate::output::table::Column;
-use crate::output::units::*;
+use crate::text::escape::html;
+use crate::text::units::*;
 
 const MOST_FINDINGS: usize = 5;
 const TEXT_ROWS: usize = 10;

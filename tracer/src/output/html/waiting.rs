@@ -9,7 +9,7 @@ use super::Label;
 use crate::analysis::overview::{Overview, ThreadRow};
 use crate::analysis::summary::*;
 use crate::output::summary::{holder_label, thread_label, threads, threads_label};
-use crate::output::units;
+use crate::text::units;
 use crate::timeline::{Nanos, Waker};
 
 const MOST_WAITERS: usize = 8;

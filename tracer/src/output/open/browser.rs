@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{geteuid, getuid};
 
 use crate::invoker::Invoker;
-use crate::output::escape;
+use crate::text::escape;
 
 pub fn is_over_ssh() -> bool {
     ["SSH_CONNECTION", "SSH_TTY"].into_iter().any(|name| variable(name).is_some())

@@ -23,8 +23,8 @@ use self::cpus::{Interrupt, MAX_CPUS, ShownCpu};
 use self::ftrace::{Ftrace, Task};
 use self::packets::Packets;
 use self::tasks::{Numbers, ShownProcess, ShownThread};
-use super::escape;
 use crate::fxt;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// Returns what the user should know of the result, one sentence each. An error in writing is an

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::ftrace::Task;
 use super::proto::*;
 use super::{Writer, tracks};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// The kernel's `PID_MAX_LIMIT`.

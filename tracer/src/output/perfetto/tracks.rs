@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::Writer;
 use super::proto::*;
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// Holds what concerns the recording as a whole.

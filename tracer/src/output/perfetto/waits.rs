@@ -7,8 +7,8 @@ use foldhash::HashSet;
 
 use super::proto::*;
 use super::{Writer, tracks};
-use crate::output::escape;
 use crate::output::summary::stacks::frame;
+use crate::text::escape;
 use crate::timeline::*;
 
 /// Past this, the oldest goes without the names that it lacks.

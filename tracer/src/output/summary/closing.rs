@@ -6,8 +6,8 @@ use std::path::Path;
 use super::columns::*;
 use super::*;
 use crate::analysis::summary::{FindingKind, ThreadSummary};
-use crate::output::escape;
 use crate::output::table::Column;
+use crate::text::escape;
 
 /// A terminal's 24 lines also hold the line that names the file, and the next prompt.
 const HEIGHT: usize = 22;

@@ -3,9 +3,9 @@
 use super::time;
 use crate::analysis::Latency;
 use crate::analysis::summary::{Activity, ThreadSummary, Throttling};
-use crate::output::escape;
 use crate::output::table::Column;
-use crate::output::units::*;
+use crate::text::escape;
+use crate::text::units::*;
 use crate::timeline::{Name, Nanos, Tid};
 
 pub fn identity<'a, T>(thread: fn(&T) -> &ThreadSummary) -> Vec<Column<'a, T>>

@@ -9,8 +9,8 @@ use super::*;
 use crate::analysis::WaitBucket;
 use crate::analysis::summary::*;
 use crate::output::command::why_command;
-use crate::output::escape;
 use crate::output::table::Column;
+use crate::text::escape;
 
 const BAR_WIDTH: u64 = 40;
 

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::columns::thread_label;
 use crate::analysis::summary::{Disagreement, SelfCheck, Summary, Verdict};
 use crate::analysis::wall_time;
-use crate::output::units::*;
+use crate::text::units::*;
 
 /// A label, and what is said under it.
 pub type Fact = (&'static str, String);

@@ -3,8 +3,8 @@
 use super::columns::*;
 use super::*;
 use crate::analysis::summary::*;
-use crate::output::escape;
 use crate::output::table::Column;
+use crate::text::escape;
 
 impl Report<'_> {
     pub(super) fn throttling(&mut self) {

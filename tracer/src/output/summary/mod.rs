@@ -20,8 +20,8 @@ pub(super) use findings::{holder_label, threads_label};
 
 use self::health::Fact;
 use super::table::Page;
-use super::units::*;
 use crate::analysis::summary::Summary;
+use crate::text::units::*;
 use crate::timeline::Nanos;
 
 const LABEL_NOTE: &str = "Note        ";

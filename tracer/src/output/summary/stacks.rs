@@ -3,7 +3,7 @@
 use super::columns::thread_label;
 use super::*;
 use crate::analysis::summary::{BlockedAt, StackSummary, ThreadSummary};
-use crate::output::escape;
+use crate::text::escape;
 use crate::timeline::Frame;
 
 /// Each takes several lines, so fewer are shown than rows of a table.

@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::analysis::summary::SummaryBuilder;
 use crate::analysis::summary::tests::{for_rows, story, summarise};
-use crate::output::{escape, json};
+use crate::output::json;
+use crate::text::escape;
 use crate::timeline::testing::{Script, config, stream};
 use crate::timeline::*;
 

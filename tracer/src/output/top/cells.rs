@@ -6,9 +6,9 @@ use super::arrangement::{id, name, uninterruptible};
 use super::columns::Column;
 use crate::analysis::summary::live::*;
 use crate::analysis::summary::{Holder, policy_name};
-use crate::output::escape;
 use crate::output::summary::holder_label;
-use crate::output::units::*;
+use crate::text::escape;
+use crate::text::units::*;
 use crate::timeline::{Name, Nanos, State};
 
 /// There was nothing to measure.

@@ -15,9 +15,9 @@ use super::keys::HELP;
 use super::view::{Mode, View};
 use super::{Sort, cells, heading, meters};
 use crate::analysis::summary::live::{Key, Period, Row};
-use crate::output::escape;
-use crate::output::units::{count, counted, or_unknown};
 use crate::output::why::why_within;
+use crate::text::escape;
+use crate::text::units::{count, counted, or_unknown};
 
 impl View {
     pub fn draw(&mut self, frame: &mut Frame) {

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::cells::{at_least, share};
 use crate::analysis::summary::live::Period;
 use crate::analysis::wall_time;
-use crate::output::units::*;
+use crate::text::units::*;
 use crate::timeline::Nanos;
 
 /// When, for how long, how and whom. `dated` adds what a log needs.

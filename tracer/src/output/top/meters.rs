@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::Reading;
 use super::cells::share;
-use crate::output::units::{UNKNOWN, or_unknown};
+use crate::text::units::{UNKNOWN, or_unknown};
 use crate::timeline::Cpu;
 
 const NARROWEST_BAR: usize = 20;

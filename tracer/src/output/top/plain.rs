@@ -4,7 +4,7 @@ use super::columns::Column;
 use super::{Arrangement, Reading, cells, heading};
 use crate::analysis::summary::live::Row;
 use crate::output::table::{self, Page};
-use crate::output::units::or_unknown;
+use crate::text::units::or_unknown;
 use crate::timeline::Nanos;
 
 /// Nothing is shortened.

@@ -55,7 +55,7 @@ fn press(view: &mut View, keys: impl IntoIterator<Item = KeyCode>) -> Option<Act
 
 fn names(view: &View) -> Vec<String> {
     let rows = (0..).map_while(|place| view.row(place));
-    rows.map(|row| crate::output::escape::terminal(arrangement::name(row).unwrap())).collect()
+    rows.map(|row| crate::text::escape::terminal(arrangement::name(row).unwrap())).collect()
 }
 
 /// At 80 columns the victim is first, with its culprit, and any name stays text and in line.

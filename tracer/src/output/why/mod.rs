@@ -11,8 +11,8 @@ use std::path::Path;
 pub(super) use self::words::cause;
 use super::command::why_command;
 use super::table::Page;
-use super::units::*;
 use crate::analysis::blame::*;
+use crate::text::units::*;
 use crate::timeline::Nanos;
 
 const WIDTH: u16 = 100;

@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::analysis::blame::*;
-use crate::output::units::*;
+use crate::text::units::*;
 use crate::timeline::{Nanos, Source};
 
 /// Fewer would not explain much kernel time.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::words;
 use crate::analysis::blame::*;
-use crate::output::escape;
-use crate::output::units::*;
+use crate::text::escape;
+use crate::text::units::*;
 use crate::timeline::Nanos;
 
 struct Row {

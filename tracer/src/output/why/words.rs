@@ -1,9 +1,9 @@
 //! Threads, waits and causes, in words.
 
 use crate::analysis::blame::*;
-use crate::output::escape;
 use crate::output::summary::{cgroup, thread_label};
-use crate::output::units::*;
+use crate::text::escape;
+use crate::text::units::*;
 
 /// The end of a long path says most.
 const CGROUP_ROOM: usize = 44;

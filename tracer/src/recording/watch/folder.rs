@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::invoker::Invoker;
-use crate::output::escape;
 use crate::output::file::Destination;
+use crate::text::escape;
 
 const PREFIX: &str = "schedtrace-watch-";
 /// The trace that is being written.

@@ -15,9 +15,10 @@ use super::Folder;
 use crate::analysis::blame::{Cause, Details, HistoryBuilder, Kind, Subject};
 use crate::analysis::{Triggered, Victim, Window};
 use crate::clock;
-use crate::output::units::duration;
-use crate::output::{escape, sink};
+use crate::output::sink;
 use crate::recording::flight::Clip;
+use crate::text::escape;
+use crate::text::units::duration;
 use crate::timeline::*;
 
 /// A trace that is too large is not narrowed below this.

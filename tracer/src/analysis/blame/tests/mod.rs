@@ -35,7 +35,7 @@ fn leaves(nodes: &[Node]) -> Vec<&Part> {
 fn sketch(part: &Part) -> String {
     let mut text = format!("{:?}", part.kind);
     text.extend(part.details.reason.map(|reason| format!("/{reason:?}")));
-    text.extend(part.thread.iter().map(|it| format!(":{}", crate::output::escape::text(&it.name))));
+    text.extend(part.thread.iter().map(|it| format!(":{}", crate::text::escape::text(&it.name))));
     format!("{text} {}", part.duration_ns.0)
 }
 

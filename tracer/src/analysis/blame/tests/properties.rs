@@ -110,7 +110,7 @@ proptest! {
                 assert_adds_up(&blame.outline, blame.wall_ns);
                 let text = crate::output::why(&blame, "x".as_ref());
                 prop_assert!(text.lines().count() <= 24, "{}", text);
-                prop_assert!(!text.replace('\n', "").contains(crate::output::escape::is_unsafe_on_screen));
+                prop_assert!(!text.replace('\n', "").contains(crate::text::escape::is_unsafe_on_screen));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Threads as they are created, sighted, renamed, lost from sight and ended.
 
 use super::*;
-use crate::output::units::counted;
+use crate::text::units::counted;
 
 impl Switches {
     /// A thread that has never switched shows its CPU in this way alone.

@@ -1,0 +1,4 @@
+//! Names and quantities as text, for every layer that words an error or a notice.
+
+pub mod escape;
+pub mod units;
