@@ -1,6 +1,7 @@
 //! What a trace means. An analysis returns data and never prints.
 
 pub mod blame;
+mod catch;
 mod context;
 pub mod diff;
 mod latency;
@@ -12,6 +13,7 @@ mod trigger;
 mod usage;
 mod window;
 
+pub use catch::Catch;
 pub use latency::{Latency, WaitBucket};
 pub use trigger::{Triggered, Victim};
 pub use window::{Moment, Window, wall_time};

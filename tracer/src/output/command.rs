@@ -1,8 +1,8 @@
 //! The `why` command that an answer offers as the next step.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::summary::argument;
 use crate::text::escape;
 use crate::timeline::{Name, Nanos, Tid};
 
@@ -35,4 +35,11 @@ pub(crate) fn why_command(
         command += &format!(" -- {word}");
     }
     command
+}
+
+/// A path as one word of a command line, which no option parser takes for an option.
+pub(super) fn argument(path: &Path) -> String {
+    let bytes = path.as_os_str().as_bytes();
+    let prefix: &[u8] = if bytes.starts_with(b"-") { b"./" } else { b"" };
+    escape::shell(&[prefix, bytes].concat())
 }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::command::argument;
 use super::command::why_command;
-use super::summary::{argument, holder_label, threads_label};
+use super::summary::{holder_label, threads_label};
 use super::table::{Column, Page};
 use crate::analysis::diff::*;
 use crate::text::escape;

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use crate::text::escape;
-use crate::timeline::Name;
 
 /// Writes one line.
 pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
@@ -16,12 +15,6 @@ pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 
 pub fn write_value(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, ScreenSafe))?)
-}
-
-impl Serialize for Name {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&escape::text(self))
-    }
 }
 
 /// JSON itself demands escapes only for the characters below the space.

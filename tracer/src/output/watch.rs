@@ -1,13 +1,10 @@
 //! What `watch` says of each trigger.
 
 use jiff::tz::TimeZone;
-use rustix::time::ClockId;
 
 use super::summary::thread_label;
 use super::why;
-use crate::analysis::{Triggered, wall_time};
-use crate::clock;
-use crate::recording::watch::Catch;
+use crate::analysis::{Catch, Triggered, wall_time};
 use crate::text::escape;
 use crate::text::units::*;
 use crate::timeline::TriggerKind;
@@ -28,8 +25,7 @@ pub(super) fn trigger(trigger: &Triggered) -> String {
 
 /// One line, without its end.
 pub fn catch(catch: &Catch) -> String {
-    let wall_offset_ns = Some(clock::offset_to(ClockId::Realtime));
-    let time = wall_time(catch.trigger.ts, wall_offset_ns, &TimeZone::system());
+    let time = wall_time(catch.trigger.ts, Some(catch.wall_offset_ns), &TimeZone::system());
     let mut line = format!("{} {}.", time.unwrap_or_default(), trigger(&catch.trigger));
     if let Some((cause, victim)) = catch.cause.as_ref().zip(catch.trigger.thread.as_ref()) {
         let sentence = why::cause(cause, &escape::text(&victim.name));

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use serde::{Serialize, Serializer};
+
 use crate::timeline::Name;
 
 /// Valid UTF-8 is kept and other bytes become `\xNN`. For formats that quote text themselves.
@@ -64,6 +66,12 @@ pub fn is_unsafe_on_screen(character: char) -> bool {
 impl AsRef<[u8]> for Name {
     fn as_ref(&self) -> &[u8] {
         &self.0
+    }
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&text(self))
     }
 }
 

@@ -1,13 +1,12 @@
 //! The screen that follows a recording.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::columns::*;
 use super::*;
 use crate::analysis::summary::{FindingKind, ThreadSummary};
+use crate::output::command::argument;
 use crate::output::table::Column;
-use crate::text::escape;
 
 /// A terminal's 24 lines also hold the line that names the file, and the next prompt.
 const HEIGHT: usize = 22;
@@ -125,11 +124,4 @@ fn threads(page: &mut Page, summary: &Summary, room: usize) {
     ]);
     page.lines.push(String::new());
     page.table(&ranked(rows.into_iter(), |it| it.activity.active()), columns);
-}
-
-/// A path as one word of a command line, which no option parser takes for an option.
-pub fn argument(path: &Path) -> String {
-    let bytes = path.as_os_str().as_bytes();
-    let prefix: &[u8] = if bytes.starts_with(b"-") { b"./" } else { b"" };
-    escape::shell(&[prefix, bytes].concat())
 }

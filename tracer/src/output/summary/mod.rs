@@ -12,7 +12,6 @@ pub(super) mod threads;
 
 use std::cmp::Reverse;
 
-pub(super) use closing::argument;
 pub use closing::{bare_closing_screen, closing_screen};
 pub(super) use columns::{cgroup, thread_label};
 pub use findings::ReportJson;

@@ -15,7 +15,7 @@ pub use self::detector::Limits;
 use self::detector::{Alarm, Detector};
 pub use self::folder::{Caps, Folder};
 use self::scribe::Job;
-pub use self::scribe::{Catch, Scribe};
+pub use self::scribe::Scribe;
 use self::tallies::Tallies;
 use super::drain::{self, Until};
 use super::flight::FlightBuffer;

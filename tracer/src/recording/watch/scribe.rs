@@ -9,11 +9,10 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, anyhow, ensure};
 use nix::sys::signal::{SigSet, Signal};
 use rustix::time::ClockId;
-use serde::{Serialize, Serializer};
 
 use super::Folder;
-use crate::analysis::blame::{Cause, Details, HistoryBuilder, Kind, Subject};
-use crate::analysis::{Triggered, Victim, Window};
+use crate::analysis::blame::{Cause, HistoryBuilder, Kind, Subject};
+use crate::analysis::{Catch, Triggered, Victim, Window};
 use crate::clock;
 use crate::output::sink;
 use crate::recording::flight::Clip;
@@ -32,55 +31,6 @@ pub struct Job {
     pub is_short: bool,
     pub other_waits: u64,
     pub skipped_waits: u64,
-}
-
-/// What came of a trigger, as `watch --json` prints it.
-#[derive(Debug, Serialize)]
-pub struct Catch {
-    /// Of the trigger, in UTC.
-    pub time: String,
-    #[serde(flatten)]
-    pub trigger: Triggered,
-    /// `None` for a signal, and for a wait that is not in the trace.
-    #[serde(serialize_with = "serialize_cause")]
-    pub cause: Option<Cause>,
-    /// Further waits that passed their limits in this trace, and in the cool-down before it.
-    pub other_waits: u64,
-    pub skipped_waits: u64,
-    pub lost_events: u64,
-    pub trace_start_ns: Timestamp,
-    pub trace_duration_ns: Nanos,
-    pub file: Option<String>,
-    /// Why there is no file.
-    pub error: Option<String>,
-}
-
-/// Flat, for log pipelines, and without the live stream's ids, which no file has.
-fn serialize_cause<S: Serializer>(cause: &Option<Cause>, out: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Flat<'a> {
-        kind: Kind,
-        duration_ns: Nanos,
-        thread: Option<Victim>,
-        cgroup: Option<&'a Name>,
-        threads: Option<u64>,
-        name: Option<&'a Name>,
-        #[serde(flatten)]
-        details: &'a Details,
-    }
-    let flat = cause.as_ref().map(|Cause { part, .. }| {
-        let (group, first) = (part.group.as_ref(), part.group.as_ref().map(|it| &it.first));
-        Flat {
-            kind: part.kind,
-            duration_ns: part.duration_ns,
-            thread: first.map(|it| Victim { tid: it.tid, pid: it.pid, name: it.name.clone() }),
-            cgroup: first.and_then(|it| it.cgroup.as_ref()),
-            threads: group.map(|it| it.count),
-            name: group.and_then(|it| it.name.as_ref()),
-            details: &part.details,
-        }
-    });
-    flat.serialize(out)
 }
 
 pub struct Scribe {
@@ -142,13 +92,15 @@ impl Scribe {
 }
 
 fn catch(mut job: Job, folder: &Folder) -> Catch {
-    let wall = i128::from(job.trigger.ts.0) + i128::from(clock::offset_to(ClockId::Realtime));
+    let wall_offset_ns = clock::offset_to(ClockId::Realtime);
+    let wall = i128::from(job.trigger.ts.0) + i128::from(wall_offset_ns);
     let time = jiff::Timestamp::from_nanosecond(wall).unwrap_or_default();
     job.clip.trigger = Some(job.trigger);
     let saved = save(&mut job, time, folder);
     let (cause, lost_events) = explain(&job.clip, &job.trigger);
     Catch {
         time: format!("{time:.6}"),
+        wall_offset_ns,
         trigger: Triggered::new(&job.trigger, job.victim),
         cause,
         other_waits: job.other_waits,
