@@ -93,7 +93,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     options.counters.is_frugal = true;
     let folder =
         Folder::open(&args.output, Caps { files: args.max_files, bytes: args.max_size.0 })?;
-    let name = escape::terminal(args.output.as_os_str().as_encoded_bytes());
+    let name = escape::path(&args.output);
 
     let mut session = Session::new(command, processes, args.duration);
     session.needs_stdout = args.json;

@@ -16,7 +16,7 @@ pub mod wire;
 
 pub use encode::Encoder;
 pub use outcome::{Fault, ReadOutcome};
-pub use read::{read, read_foreseeing, read_from, read_tapped, read_with_others};
+pub use read::{input_name, read, read_foreseeing, read_from, read_tapped, read_with_others};
 
 /// Rises only when an older reader would misread a file. It skips arguments and notes that are new.
 const FORMAT_VERSION: u32 = 1;

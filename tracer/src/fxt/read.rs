@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -45,10 +44,13 @@ pub fn read_with_others(
     let open = || -> Result<Box<dyn Read>> {
         Ok(if is_stdin { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) })
     };
-    open().and_then(|source| read_tapped(source, &mut |_| {}, each, other)).map_err(|error| {
-        let name = if is_stdin { b"standard input" } else { path.as_os_str().as_bytes() };
-        anyhow!("cannot read {}: {error}", escape::terminal(name))
-    })
+    let outcome = open().and_then(|source| read_tapped(source, &mut |_| {}, each, other));
+    outcome.map_err(|error| anyhow!("cannot read {}: {error}", input_name(path)))
+}
+
+/// What a message calls the trace at `path`.
+pub fn input_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { escape::path(path) }
 }
 
 /// Calls `each` with the events of a plain, gzip or zstd file. Whatever the file holds, they keep

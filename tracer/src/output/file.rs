@@ -87,7 +87,7 @@ impl Destination {
 
     /// Its name, safe to print.
     pub fn display(&self) -> String {
-        self.path().map_or_else(|| "stdout".into(), printable)
+        self.path().map_or_else(|| "stdout".into(), escape::path)
     }
 
     /// The bytes that were free at `prepare`, if the output goes to a file system.
@@ -161,7 +161,7 @@ fn check(path: &Path, force: bool) -> Result<(Target, Option<StatVfs>)> {
         "it names a directory"
     );
     let directory = directory_of(path);
-    ensure!(directory.try_exists()?, "the directory {} does not exist", printable(directory));
+    ensure!(directory.try_exists()?, "the directory {} does not exist", escape::path(directory));
 
     if let Some(old) = old {
         let kind = old.file_type();
@@ -196,7 +196,7 @@ fn open_stream(path: &Path, expected: &Metadata) -> Result<File> {
         Err(error)
             if error.raw_os_error() == Some(libc::ENXIO) && expected.file_type().is_fifo() =>
         {
-            eprintln!("Waiting for a program to read {}", printable(path));
+            eprintln!("Waiting for a program to read {}", escape::path(path));
             open(0)?
         }
         opened => opened?,
@@ -244,16 +244,12 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(super) fn printable(path: &Path) -> String {
-    escape::terminal(path.as_os_str().as_encoded_bytes())
-}
-
 pub(super) fn cannot_write(path: &Path, invoker: &Invoker, cause: &Error) -> Error {
     let is_denied = cause.downcast_ref().map(io::Error::kind) == Some(ErrorKind::PermissionDenied);
     // A shell from `sudo -i` keeps sudo's variables, and starts in root's home.
     let is_sudo = matches!(invoker, Invoker::Sudo(_));
     let remedy = if is_denied && is_sudo { "; to act as root, unset SUDO_UID" } else { "" };
-    anyhow!("cannot write {}{}: {cause:#}{remedy}", printable(path), invoker.as_whom())
+    anyhow!("cannot write {}{}: {cause:#}{remedy}", escape::path(path), invoker.as_whom())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The one place where bytes from outside become text.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
@@ -14,6 +15,11 @@ pub fn text(name: &Name) -> String {
 /// Like `text`, and nothing in it can move the cursor, restyle the screen or reorder a line.
 pub fn terminal(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), is_unsafe_on_screen)
+}
+
+/// Like `terminal`, for a file's name.
+pub fn path(path: &Path) -> String {
+    terminal(path.as_os_str().as_encoded_bytes())
 }
 
 /// One word that a shell reads back as these bytes, and that is safe on a terminal.

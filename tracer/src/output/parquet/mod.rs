@@ -16,8 +16,9 @@ use anyhow::{Context, Result, ensure};
 
 use self::folder::Folder;
 use self::table::TableWriter;
-use super::file::{cannot_write, printable};
+use super::file::cannot_write;
 use crate::analysis::sql::{Survey, TABLES};
+use crate::fxt;
 use crate::invoker::Invoker;
 use crate::timeline::Timestamp;
 
@@ -41,7 +42,7 @@ pub fn export(trace: &Path, folder: &Path) -> Result<Exported> {
     ensure!(folder != Path::new("-"), "Parquet files go into a folder, not to stdout");
     ensure!(!folder.as_os_str().is_empty(), "the output path is empty");
     let invoker = Invoker::detect()?;
-    let name = if trace == Path::new("-") { "standard input".into() } else { printable(trace) };
+    let name = fxt::input_name(trace);
     let (survey, source) = survey(trace).with_context(|| format!("cannot read {name}"))?;
     let written = invoker.act(|| write(survey, source, folder));
     written.map_err(|error| cannot_write(folder, &invoker, &error))

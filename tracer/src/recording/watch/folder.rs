@@ -50,7 +50,7 @@ impl Folder {
             fs::remove_file(&partial)?;
             Ok(lock)
         });
-        let name = escape::terminal(path.as_os_str().as_encoded_bytes());
+        let name = escape::path(path);
         let lock = lock.with_context(|| format!("cannot write to {name}{}", invoker.as_whom()))?;
         Ok(Self { path: path.into(), caps, invoker, _lock: lock })
     }
