@@ -99,9 +99,13 @@ pub trait EventSink {
     }
     /// While this is false, a source leaves its records in the kernel, where they cost counted loss
     /// and no memory.
-    fn has_room(&mut self) -> bool;
+    fn has_room(&mut self) -> bool {
+        true
+    }
     /// It will never have room again.
-    fn is_closed(&self) -> bool;
+    fn is_closed(&self) -> bool {
+        false
+    }
 }
 
 /// A running capture, which owns its sink. The trace starts as it is made.

@@ -190,9 +190,8 @@ fn wait_for_output(
 
 /// What a source can say only at its end.
 fn closing_lines(end: &End) -> impl Iterator<Item = String> {
-    let missed = end.stats.iter().find(|(name, count)| name == End::EVENTS_MISSED && *count > 0);
-    let missed =
-        missed.map(|&(_, count)| format!("missed {} outside any gap", counted(count, "event")));
+    let count = end.events_missed();
+    let missed = (count > 0).then(|| format!("missed {} outside any gap", counted(count, "event")));
     let reason = feed::is_targets_end(end).then(|| end.reason.clone());
     end.notices.iter().cloned().chain(missed).chain(reason)
 }

@@ -282,4 +282,9 @@ impl End {
     pub const STACKS_UNNAMED: &str = "stacks_unnamed";
     /// Distinct stacks with a frame in a file that could not be read.
     pub const STACKS_UNREADABLE: &str = "stacks_with_unreadable_files";
+
+    pub fn events_missed(&self) -> u64 {
+        let missed = self.stats.iter().filter(|(name, _)| name == Self::EVENTS_MISSED);
+        missed.map(|(_, count)| count).sum()
+    }
 }

@@ -14,14 +14,6 @@ impl EventSink for Vec<Event> {
     fn emit(&mut self, event: Event) {
         self.push(event);
     }
-
-    fn has_room(&mut self) -> bool {
-        true
-    }
-
-    fn is_closed(&self) -> bool {
-        false
-    }
 }
 
 /// Two CPUs, on which task `n` has the key, the tid and the pid `n`.

@@ -139,12 +139,4 @@ impl EventSink for Sink {
         }
         self.flight.as_mut().is_none_or(|flight| flight.forget(unneeded))
     }
-
-    fn has_room(&mut self) -> bool {
-        true
-    }
-
-    fn is_closed(&self) -> bool {
-        false
-    }
 }

@@ -41,8 +41,8 @@ pub fn save(clip: &Clip) -> Result<(PathBuf, String)> {
     let destination = Destination::prepare(None, false, "fxt")?;
     let (path, name) =
         (destination.path().map(PathBuf::from).unwrap_or_default(), destination.display());
-    let written = clip.write(&mut destination.open()?);
-    let size = written.inspect_err(|_| _ = std::fs::remove_file(&path));
-    let size = ByteSize(size.with_context(|| format!("cannot write {name}"))?);
+    let (mut file, draft) = destination.draft()?;
+    let size = ByteSize(clip.write(&mut file).with_context(|| format!("cannot write {name}"))?);
+    draft.keep()?;
     Ok((path, format!("saved {} ({size}) to {name}", duration(clip.duration()))))
 }

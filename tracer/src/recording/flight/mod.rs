@@ -204,12 +204,4 @@ impl EventSink for FlightBuffer {
         self.filling.unneeded.push(unneeded);
         true
     }
-
-    fn has_room(&mut self) -> bool {
-        true
-    }
-
-    fn is_closed(&self) -> bool {
-        false
-    }
 }

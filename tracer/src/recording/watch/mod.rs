@@ -230,8 +230,7 @@ impl EventSink for Watcher {
         match &event {
             Event::GapEnd { lost, .. } => self.lost_events += lost,
             Event::End(end) => {
-                let missed = end.stats.iter().filter(|(name, _)| name == End::EVENTS_MISSED);
-                self.lost_events += missed.map(|(_, count)| count).sum::<u64>();
+                self.lost_events += end.events_missed();
                 self.end = Some(end.clone());
             }
             _ => {}
@@ -258,13 +257,5 @@ impl EventSink for Watcher {
 
     fn forget(&mut self, unneeded: Unneeded) -> bool {
         self.buffer.forget(unneeded)
-    }
-
-    fn has_room(&mut self) -> bool {
-        true
-    }
-
-    fn is_closed(&self) -> bool {
-        false
     }
 }

@@ -140,8 +140,7 @@ fn save(job: &mut Job, time: jiff::Timestamp, folder: &Folder) -> Result<String>
 fn explain(clip: &Clip, trigger: &Trigger) -> (Option<Cause>, u64) {
     let (from, to) = trigger.stall.map(|stall| (stall.start, stall.end)).unwrap_or_default();
     let mut builder = HistoryBuilder::within(Window { from, to });
-    let missed = clip.end.stats.iter().filter(|(name, _)| name == End::EVENTS_MISSED);
-    let mut lost_events = missed.map(|(_, count)| count).sum();
+    let mut lost_events = clip.end.events_missed();
     clip.replay(|event| {
         builder.event(event);
         if let Event::GapEnd { lost, .. } = event {
