@@ -150,6 +150,12 @@ pub struct Stack {
     pub cut_short: bool,
 }
 
+impl Stack {
+    pub fn innermost_function(&self) -> Option<&Name> {
+        self.frames.first()?.function.as_ref()
+    }
+}
+
 /// No frame holds an address: `offset` counts from the start of the module's file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Frame {

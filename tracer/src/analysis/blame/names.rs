@@ -94,7 +94,7 @@ impl History {
     }
 
     pub(super) fn function(&self, stack: StackId) -> Option<Name> {
-        self.catalog.stacks.get(&stack)?.frames.first()?.function.clone()
+        self.catalog.stacks.get(&stack)?.innermost_function().cloned()
     }
 }
 

@@ -143,7 +143,7 @@ impl Loader {
     fn name_ids(&mut self) {
         let (rows, catalog) = (&mut self.rows, &self.catalog);
         rows.syscalls = catalog.syscalls.clone();
-        let function = |stack: &Stack| text(stack.frames.first()?.function.as_ref()?);
+        let function = |stack: &Stack| text(stack.innermost_function()?);
         rows.blocked_functions =
             catalog.stacks.iter().filter_map(|(&id, it)| Some((id, function(it)?))).collect();
         let paths: BTreeMap<_, Arc<str>> =

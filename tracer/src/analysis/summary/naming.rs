@@ -45,7 +45,7 @@ impl Names<'_> {
         let groups = regroup(blocked, |blockage| {
             let Blockage { state, syscall, .. } = *blockage;
             let stack = blockage.stacks[StackRole::Kernel as usize].and_then(|id| stacks.get(&id));
-            let function = stack.and_then(|stack| stack.frames.first()?.function.as_ref());
+            let function = stack.and_then(|stack| stack.innermost_function());
             let io_wait = trace.sees.uninterruptible.then_some(state == State::UninterruptibleIo);
             Some((state.letters(), io_wait, syscall.and_then(|id| syscalls.get(&id)), function))
         });

@@ -208,6 +208,6 @@ impl Names {
     }
 
     fn function(&self, stack: StackId) -> Option<String> {
-        self.0.stacks.get(&stack)?.frames.first()?.function.as_ref().map(escape::text)
+        self.0.stacks.get(&stack)?.innermost_function().map(escape::text)
     }
 }
