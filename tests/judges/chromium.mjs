@@ -49,8 +49,6 @@ const actions = {
 	evaluate: (expression) => page.evaluate(expression),
 	/** @param {string} selector */
 	click: (selector) => page.click(selector),
-	/** @param {string} selector */
-	hover: (selector) => page.hover(selector),
 	/** @type {(x: number, y: number) => Promise<void>} */
 	point: (x, y) => page.mouse.move(x, y),
 	/** @type {(width: number, height: number) => Promise<void>} */

@@ -1,16 +1,19 @@
 //! Records what the Linux scheduler did to every thread. `docs/architecture.md` shows how the
 //! modules fit together.
+//!
+//! A module is public only if `main` or the replay benchmark needs it, so that the compiler finds
+//! dead code in the rest.
 
-pub mod analysis;
+mod analysis;
 pub mod capture;
 pub mod cli;
 pub mod clock;
-pub mod counters;
-pub mod fxt;
+mod counters;
+mod fxt;
 pub mod huge_pages;
-pub mod invoker;
+mod invoker;
 pub mod output;
 pub mod prefetch;
 pub mod recording;
-pub mod text;
+mod text;
 pub mod timeline;

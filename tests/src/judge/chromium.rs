@@ -60,10 +60,6 @@ impl Chromium {
         self.call("click", json!([selector]))
     }
 
-    pub fn hover(&mut self, selector: &str) -> Result<()> {
-        self.call("hover", json!([selector]))
-    }
-
     /// Moves the pointer to a place in the window, as for a mark on a canvas.
     pub fn point_at(&mut self, x: f64, y: f64) -> Result<()> {
         self.call("point", json!([x, y]))

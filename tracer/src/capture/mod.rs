@@ -1,16 +1,16 @@
 //! From the kernel to a stream of `Event`s.
 
-pub mod cgroups;
-pub mod checkup;
+pub(crate) mod cgroups;
+pub(crate) mod checkup;
 pub mod ebpf;
-pub mod launch;
+pub(crate) mod launch;
 pub mod merge;
 mod names;
 pub mod normaliser;
-pub mod perf;
-pub mod proc;
-pub mod scope;
-pub mod source;
+pub(crate) mod perf;
+pub(crate) mod proc;
+pub(crate) mod scope;
+pub(crate) mod source;
 
 use std::path::PathBuf;
 use std::time::Duration;

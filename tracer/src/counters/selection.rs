@@ -30,10 +30,7 @@ impl Selection {
 
     /// The selected counters among `counts`. One that is too large turns negative, which `Changes`
     /// drops.
-    pub fn from_task(
-        &self,
-        counts: &TaskCounts,
-    ) -> impl Iterator<Item = (CounterId, i64)> + use<'_> {
+    pub fn pick(&self, counts: &TaskCounts) -> impl Iterator<Item = (CounterId, i64)> + use<'_> {
         let counts = *counts;
         self.iter().filter_map(move |(id, counter)| Some((id, counts.get(counter)?.cast_signed())))
     }

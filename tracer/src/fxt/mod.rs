@@ -15,8 +15,10 @@ mod values;
 pub mod wire;
 
 pub use encode::Encoder;
-pub use outcome::{Fault, ReadOutcome};
-pub use read::{input_name, read, read_foreseeing, read_from, read_tapped, read_with_others};
+pub use outcome::ReadOutcome;
+#[cfg(test)]
+pub use read::read_from;
+pub use read::{input_name, read, read_foreseeing, read_tapped, read_with_others};
 
 /// Rises only when an older reader would misread a file. It skips arguments and notes that are new.
 const FORMAT_VERSION: u32 = 1;

@@ -15,7 +15,7 @@ use super::wire::{self, Record, Scanned};
 use crate::text::escape;
 use crate::timeline::{Event, Utid};
 
-/// Like `read_from`, but another thread reads and decodes ahead. The path `-` is standard input.
+/// Like `read_tapped`, but another thread reads and decodes ahead. The path `-` is standard input.
 pub fn read(path: &Path, mut each: impl FnMut(&Event)) -> Result<ReadOutcome> {
     read_foreseeing(path, |event, _| each(event))
 }
@@ -53,16 +53,18 @@ pub fn input_name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { escape::path(path) }
 }
 
+#[cfg(test)]
+pub fn read_from(source: impl Read, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
+    read_tapped(source, &mut |_| {}, each, |_| Ok(()))
+}
+
 /// Calls `each` with the events of a plain, gzip or zstd file. Whatever the file holds, they keep
 /// the rules of the stream. A file that is cut within its header has none, not even `Start`.
 ///
 /// A cut or damage is no error: the outcome tells of it. An error means that the input is no trace,
 /// is of a newer version, passes a limit, or could not be read. It can follow some events.
-pub fn read_from(source: impl Read, each: impl FnMut(&Event)) -> Result<ReadOutcome> {
-    read_tapped(source, &mut |_| {}, each, |_| Ok(()))
-}
-
-/// Like `read_with_others`, and also shows `tap` the file's bytes after decompression.
+///
+/// `tap` sees the file's bytes after decompression, and `other` the records of other programs.
 pub fn read_tapped(
     source: impl Read,
     tap: &mut dyn FnMut(&[u8]),
@@ -72,7 +74,7 @@ pub fn read_tapped(
     let mut decoder = Decoder::default();
     let mut foreign = Foreign::default();
     let mut ours = Ours::NotSeen;
-    let (mut outcome, offset) = wire::scan_tapped(
+    let (mut outcome, offset) = wire::scan(
         source,
         tap,
         #[inline(always)]

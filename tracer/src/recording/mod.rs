@@ -1,9 +1,9 @@
 //! From a capture to a trace file and its summary.
 
-pub mod drain;
-pub mod flight;
+pub(crate) mod drain;
+pub(crate) mod flight;
 mod progress;
 mod trace_writer;
-pub mod watch;
+pub(crate) mod watch;
 
 pub use trace_writer::{Recorded, TraceWriter};

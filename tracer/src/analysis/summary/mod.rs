@@ -34,7 +34,7 @@ pub use self::members::pattern as pool_name;
 pub use self::model::*;
 pub use self::naming::policy as policy_name;
 use self::self_check::Checker;
-pub use self::self_check::{Comparison, Disagreement, SelfCheck, Verdict};
+pub use self::self_check::{Disagreement, SelfCheck, Verdict};
 use super::latency::Wait;
 use super::{Triggered, Victim, Window};
 use crate::timeline::*;
@@ -93,6 +93,7 @@ impl SummaryBuilder {
         Self { brief: true, leaders: Some(16), ..Self::default() }
     }
 
+    #[cfg(test)]
     pub fn within(window: Window) -> Self {
         Self { window, ..Self::default() }
     }

@@ -53,7 +53,7 @@ impl<S: EventSink> Normaliser<S> {
             minor_faults: record.minor_faults,
             major_faults: record.major_faults,
         };
-        for (counter, value) in self.options.counters.selection.from_task(&counts) {
+        for (counter, value) in self.options.counters.selection.pick(&counts) {
             let sample = Sample { ts, counter, owner: Owner::Thread(thread), value };
             if self.changes.admit(&sample) {
                 self.sink.emit(Event::Sample(sample));

@@ -169,7 +169,7 @@ impl<S: EventSink> Roster<S> {
         if self.options.counters.exclude.matches(Some(tid), name) {
             return;
         }
-        for (counter, value) in self.options.counters.selection.from_task(&counts) {
+        for (counter, value) in self.options.counters.selection.pick(&counts) {
             let sample = Sample { ts, counter, owner: Owner::Thread(thread), value };
             if self.changes.admit(&sample) {
                 self.sink.emit(Event::Sample(sample));

@@ -42,13 +42,10 @@ fn task_counts_use_the_selections_ids() {
         minor_faults: 5,
         major_faults: 6,
     };
-    let values: Vec<_> = select("all").from_task(&counts).map(|(_, value)| value).collect();
+    let values: Vec<_> = select("all").pick(&counts).map(|(_, value)| value).collect();
     assert_eq!(values, [5, 6, 1, 2, 3, 4]);
     counts.waiting_ns = None;
-    assert_eq!(
-        select("state,schedstat").from_task(&counts).collect::<Vec<_>>(),
-        [(CounterId(1), 1)]
-    );
+    assert_eq!(select("state,schedstat").pick(&counts).collect::<Vec<_>>(), [(CounterId(1), 1)]);
 }
 
 /// A thread is excluded by its tid, its name, or the long name that the kernel cut.

@@ -7,6 +7,7 @@ mod rules;
 mod story;
 
 use self::story::story;
+use super::outcome::Fault;
 use super::*;
 use crate::timeline::*;
 

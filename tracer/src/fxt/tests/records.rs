@@ -7,7 +7,7 @@ use crate::fxt::wire::{Koid, ObjectType, Record, ThreadState, Writer};
 
 fn thread_koids(bytes: &[u8]) -> Vec<u64> {
     let mut koids = Vec::new();
-    wire::scan(bytes, |scanned, _| {
+    wire::scan(bytes, &mut |_| {}, |scanned, _| {
         if let Record::KernelObject(object) = scanned.record
             && object.object_type == ObjectType::THREAD
             && scanned.provider.string(object.name) == Some(b"t")
@@ -59,7 +59,7 @@ fn a_reused_tid_keeps_its_lifetimes_apart() {
 #[test]
 fn derived_switches_idle_no_real_cpu() {
     let mut idled = Vec::new();
-    wire::scan(&encode(&story())[..], |scanned, _| {
+    wire::scan(&encode(&story())[..], &mut |_| {}, |scanned, _| {
         if let Record::ContextSwitch(switch) = scanned.record
             && switch.incoming == Koid(0)
             && switch.cpu != 4095

@@ -14,11 +14,11 @@ mod scan;
 mod tests;
 mod write;
 
-pub use argument::{Argument, Arguments, Value};
+pub use argument::{Arguments, Value};
 pub use cursor::{Malformed, StrRef, Thread, ThreadRef};
 pub use provider::Provider;
 pub use record::*;
-pub use scan::{Scanned, scan, scan_tapped};
+pub use scan::{Scanned, scan};
 pub(super) use write::{RecordWriter, Writer};
 
 const WORD: usize = 8;

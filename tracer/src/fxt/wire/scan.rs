@@ -23,15 +23,9 @@ pub struct Scanned<'a> {
 
 /// Calls `each` with every well-formed record of a plain or compressed file, up to its end or to
 /// where records can no longer be told apart. Returns that offset too.
+///
+/// `tap` sees the file's bytes after decompression.
 pub fn scan(
-    source: impl Read,
-    each: impl FnMut(Scanned<'_>, &mut ReadOutcome) -> Result<()>,
-) -> Result<(ReadOutcome, u64)> {
-    scan_tapped(source, &mut |_| {}, each)
-}
-
-/// Like `scan`, and also shows `tap` the file's bytes after decompression.
-pub fn scan_tapped(
     source: impl Read,
     tap: &mut dyn FnMut(&[u8]),
     mut each: impl FnMut(Scanned<'_>, &mut ReadOutcome) -> Result<()>,

@@ -118,11 +118,6 @@ impl FlightBuffer {
         Some(Clip { opening, chunks, stacks, from, end, trigger: None })
     }
 
-    /// The last `span`, or as much of it as is kept.
-    pub fn last(&self, span: Nanos) -> Option<Clip> {
-        self.clip(self.now() - span, self.now())
-    }
-
     #[inline(always)]
     fn push(&mut self, event: Event) {
         self.filling.events.push(event);

@@ -3,6 +3,13 @@ use proptest::prelude::*;
 use super::*;
 use crate::timeline::testing::{Observed, Script, config, stream};
 
+impl FlightBuffer {
+    /// The last `span`, or as much of it as is kept.
+    fn last(&self, span: Nanos) -> Option<Clip> {
+        self.clip(self.now() - span, self.now())
+    }
+}
+
 fn filled(events: &[Event], span: Nanos, memory: usize) -> FlightBuffer {
     let mut buffer = FlightBuffer::new(span, memory);
     events.iter().for_each(|event| buffer.emit(event.clone()));
