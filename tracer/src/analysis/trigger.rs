@@ -42,7 +42,7 @@ impl Triggered {
 
 impl Victim {
     pub fn new(thread: &ThreadInfo, catalog: &Catalog) -> Self {
-        let pid = catalog.processes.get(thread.upid).and_then(|process| process.pid);
+        let pid = catalog.pid_of(thread);
         Self { tid: thread.tid, pid, name: thread.name.clone() }
     }
 }

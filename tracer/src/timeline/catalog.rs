@@ -18,6 +18,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    #[inline]
+    pub fn pid_of(&self, thread: &ThreadInfo) -> Option<Pid> {
+        self.processes.get(thread.upid)?.pid
+    }
+
     /// Keeps what the event declares, if anything.
     pub fn declare(&mut self, event: &Event) {
         match event {

@@ -103,6 +103,11 @@ pub struct ThreadInfo {
     pub context: Context,
 }
 
+impl ThreadInfo {
+    /// The kernel keeps this much of a thread's name.
+    pub const NAME_BYTES: usize = 15;
+}
+
 /// What decides when and where a thread may run. `None` is unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Context {

@@ -32,7 +32,7 @@ fn container(path: &Name) -> Option<Name> {
 
 impl History {
     pub(super) fn pid(&self, thread: Utid) -> Option<Pid> {
-        self.catalog.processes.get(self.info(thread).upid)?.pid
+        self.catalog.pid_of(self.info(thread))
     }
 
     pub(super) fn cgroup(&self, thread: Utid) -> Option<&CgroupInfo> {

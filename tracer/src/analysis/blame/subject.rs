@@ -13,9 +13,6 @@ use crate::analysis::context::SCHED_IDLE;
 use crate::text::escape;
 use crate::timeline::*;
 
-/// The kernel keeps no more of a name.
-const NAME_BYTES: usize = 15;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
     /// A tid or a name, as typed.
@@ -83,7 +80,7 @@ impl History {
     fn named(&self, typed: &Name) -> Result<(Vec<Utid>, Choice)> {
         let text = escape::text(typed);
         let tid = text.trim().parse().ok().map(Tid);
-        let cut = &typed.0[..typed.0.len().min(NAME_BYTES)];
+        let cut = &typed.0[..typed.0.len().min(ThreadInfo::NAME_BYTES)];
         let bare = |name: &[u8]| {
             let end = name.iter().rposition(|byte| !b"-_/:.#* ".contains(byte));
             name[..end.map_or(0, |at| at + 1)].to_vec()

@@ -3,9 +3,6 @@
 use super::members::pattern;
 use crate::timeline::{Catalog, Name, Pid, ThreadInfo};
 
-/// The kernel keeps this much of a thread's name.
-const NAME_BYTES: usize = 15;
-
 /// A thread passes if it matches one of each list that is not empty.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -21,7 +18,7 @@ impl Filter {
 
     /// For a thread whose process is in the catalog.
     pub fn passes_in(&self, thread: &ThreadInfo, catalog: &Catalog) -> bool {
-        self.passes(thread, catalog.processes.get(thread.upid).and_then(|process| process.pid))
+        self.passes(thread, catalog.pid_of(thread))
     }
 
     pub fn passes(&self, thread: &ThreadInfo, pid: Option<Pid>) -> bool {
@@ -31,7 +28,7 @@ impl Filter {
                 str::from_utf8(&wanted.0).ok().and_then(|text| text.trim().parse().ok());
             let begins_so = |start| name.0.starts_with(start);
             tid.is_some_and(|tid| thread.tid.is_some_and(|own| own.0 == tid))
-                || (name == wanted || wanted.0.get(..NAME_BYTES) == Some(&name.0))
+                || (name == wanted || wanted.0.get(..ThreadInfo::NAME_BYTES) == Some(&name.0))
                 || (wanted.0.strip_suffix(b"*").is_some_and(begins_so) || pattern(name) == *wanted)
         };
         (self.threads.is_empty() || self.threads.iter().any(is_meant))

@@ -215,7 +215,7 @@ impl SummaryBuilder {
         if *account.info != *info {
             *account.info = info.clone();
         }
-        account.rare.pid = self.catalog.processes.get(info.upid).and_then(|process| process.pid);
+        account.rare.pid = self.catalog.pid_of(info);
         account.was_in_scope |= info.in_scope;
         account.in_window |= self.window.contains(info.ts);
         if !info.in_scope {

@@ -176,7 +176,7 @@ impl Detector {
             stall.length = stall.length - (until - stall.start);
             (stall.start, stall.clipped) = (until, true);
         }
-        let pid = catalog.processes.get(info.upid).and_then(|process| process.pid);
+        let pid = catalog.pid_of(info);
         if stall.length <= stall.limit
             || suspect.passed() <= self.covered
             || pid == Some(self.own_pid)
