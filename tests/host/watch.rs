@@ -159,7 +159,7 @@ fn mistakes_are_refused() -> Result<()> {
         ("--over 0 -o traces", "more than zero"),
         ("--over 20 -o traces", "20ms"),
         ("--over 20ms -o file", "not a folder"),
-        ("--over 20ms -o traces --count 0", "above 0"),
+        ("--over 20ms -o traces --count 0", "above zero"),
         ("--over 20ms -o traces --memory 10", "at least 1.0 MiB"),
         ("--over 20ms -o traces --source proc", "cannot see such waits"),
         ("--throttled 20ms -o traces --source perf", "cannot see such waits"),

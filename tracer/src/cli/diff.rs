@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::analysis::{diff, summary};
 use crate::output;
+use crate::timeline::Nanos;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +38,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let after = read(paths[1]);
         anyhow::Ok((before.join().map_err(|_| anyhow!("the reader failed"))??, after?))
     })?;
+    for (path, summary) in paths.into_iter().zip([&before, &after]) {
+        let name = crate::fxt::input_name(path);
+        ensure!(
+            summary.duration_ns > Nanos::ZERO,
+            "{name} covers no time, so it cannot be compared"
+        );
+    }
     let diff = diff::compare(&before, &after);
     super::print(|out| match args.json {
         true => output::json::write(out, &diff),

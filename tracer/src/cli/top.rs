@@ -21,7 +21,7 @@ use self::screen::Screen;
 use super::notify;
 use super::scope::{self, Targets};
 use super::supervise::Session;
-use super::values::{parse_duration, parse_size};
+use super::values::{parse_count, parse_duration, parse_size};
 use crate::capture::launch::{Launch, raise_limits};
 use crate::output::file::Destination;
 use crate::output::top::{Arrangement, Grouping, Sort, plain, terminal};
@@ -41,7 +41,7 @@ pub struct Args {
     delay: Duration,
 
     /// Stop after this many refreshes
-    #[arg(short = 'n', long, value_name = "N", value_parser = parse_count, allow_hyphen_values = true)]
+    #[arg(short = 'n', long, value_name = "N", value_parser = parse_count::<usize>, allow_hyphen_values = true)]
     count: Option<usize>,
 
     /// Print plain text, as when piped
@@ -61,7 +61,7 @@ pub struct Args {
     filter: Option<String>,
 
     /// In plain text, print only the first N rows [default: all that ran or waited]
-    #[arg(long, value_name = "N", value_parser = parse_count, allow_hyphen_values = true)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<usize>, allow_hyphen_values = true)]
     rows: Option<usize>,
 
     /// How far back Enter explains and s saves
@@ -219,8 +219,4 @@ impl Log {
 fn parse_delay(text: &str) -> Result<Duration, String> {
     let delay = parse_duration(text)?;
     (delay >= SHORTEST_DELAY).then_some(delay).ok_or("it must be at least 100ms".into())
-}
-
-fn parse_count(text: &str) -> Result<usize, &'static str> {
-    text.trim().parse().ok().filter(|&count| count > 0).ok_or("it is not a whole number above zero")
 }

@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 
 use super::scope::{self, Targets};
 use super::supervise::{Session, Started, request_on_user_signal};
-use super::values::{parse_duration, parse_duration_or_zero, parse_size};
+use super::values::{parse_count, parse_duration, parse_duration_or_zero, parse_size};
 use crate::capture::launch::raise_limits;
 use crate::capture::source::{self, Choice};
 use crate::output::printer::Printer;
@@ -54,7 +54,7 @@ pub struct Args {
     output: PathBuf,
 
     /// Stop after this many traces
-    #[arg(long, value_name = "N", value_parser = parse_count, allow_hyphen_values = true)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<u64>, allow_hyphen_values = true)]
     count: Option<u64>,
 
     /// Stop after this long
@@ -66,7 +66,7 @@ pub struct Args {
     cooldown: Duration,
 
     /// Keep this many traces, and delete the oldest
-    #[arg(long, value_name = "N", default_value = "100", value_parser = parse_count, allow_hyphen_values = true)]
+    #[arg(long, value_name = "N", default_value = "100", value_parser = parse_count::<u64>, allow_hyphen_values = true)]
     max_files: u64,
 
     /// Keep traces of this size in all, and delete the oldest
@@ -205,8 +205,4 @@ fn parse_limit(text: &str) -> Result<Duration, String> {
         Ok(_) => Err(format!("it needs a unit, as in {text}ms or {text}s")),
         Err(_) => Ok(limit),
     }
-}
-
-fn parse_count(text: &str) -> Result<u64, &'static str> {
-    text.trim().parse().ok().filter(|&count| count > 0).ok_or("it must be a whole number above 0")
 }

@@ -23,7 +23,7 @@ pub fn write<T: Default>(
     let destination = Destination::prepare(Some(output), force, "")?;
     let name = destination.display();
     let encoder = Encoder::new(Compression::for_path(destination.path()))?;
-    let (file, draft) = destination.draft()?;
+    let (file, draft) = destination.draft_aside()?;
     let mut out = Output { file, encoder };
     let outcome = export(&mut out).and_then(|result| {
         out.file.write_all(&out.encoder.finish()?)?;

@@ -103,13 +103,23 @@ impl Destination {
 
     /// Like `open`, for a job that can still fail and must then leave all as it was.
     pub fn draft(self) -> Result<(File, Draft)> {
+        self.draft_aside_if(false)
+    }
+
+    /// Like `draft`, for a file that would mislead if it were cut: it has its name only once kept.
+    pub fn draft_aside(self) -> Result<(File, Draft)> {
+        self.draft_aside_if(true)
+    }
+
+    fn draft_aside_if(self, is_wanted: bool) -> Result<(File, Draft)> {
         let Self { invoker, target, .. } = self;
+        let may_replace = matches!(target, Target::Regular { replace: true, .. });
         let (file, paths) = match target {
             Target::Stdout(file) | Target::Stream(_, file) => (file, None),
             Target::Regular { path, replace } => {
                 // Not hidden, since a killed job leaves it behind.
                 let beside = || directory_of(&path).join(fresh_name("partial"));
-                let written = if replace { beside() } else { path.clone() };
+                let written = if replace || is_wanted { beside() } else { path.clone() };
                 let file = invoker.act(|| Ok(create(&written)?));
                 (
                     file.map_err(|error| cannot_write(&path, &invoker, &error))?,
@@ -117,7 +127,7 @@ impl Destination {
                 )
             }
         };
-        Ok((file, Draft { invoker, paths }))
+        Ok((file, Draft { invoker, paths, may_replace }))
     }
 }
 
@@ -127,13 +137,20 @@ pub struct Draft {
     invoker: Invoker,
     /// Where it is, and where it belongs.
     paths: Option<(PathBuf, PathBuf)>,
+    may_replace: bool,
 }
 
 impl Draft {
     /// Only the name is swapped, so an old file's other links and open readers keep its content.
     pub fn keep(mut self) -> Result<()> {
         if let Some((written, path)) = self.paths.as_ref().filter(|(at, path)| at != path) {
-            let renamed = self.invoker.act(|| Ok(fs::rename(written, path)?));
+            let renamed = self.invoker.act(|| {
+                ensure!(
+                    self.may_replace || path.symlink_metadata().is_err(),
+                    "it has appeared meanwhile"
+                );
+                Ok(fs::rename(written, path)?)
+            });
             renamed.map_err(|error| cannot_write(path, &self.invoker, &error))?;
         }
         self.paths = None;

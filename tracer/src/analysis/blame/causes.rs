@@ -1,6 +1,6 @@
 //! Ranks what explains the subject's time.
 
-use super::history::ChainEnd;
+use super::history::{ChainEnd, length};
 use super::model::*;
 use super::publish::{Bundle, bundle_by, is_share, total};
 use super::tally::{Entry, ROOT, Tally, What};
@@ -46,7 +46,17 @@ impl Tally<'_> {
                 causes.push(self.describe(&straggler(bundle).unwrap_or_else(|| bundle.clone())));
             }
         }
+        // Of many threads most may be idle, which is not why the others were slow.
+        let least = length(&self.history.window).0 / 20;
+        let is_delay = |cause: &Cause| !cause.idle && cause.part.duration_ns.0 >= least;
+        if let Some(first_delay) = causes.iter().position(is_delay).filter(|_| self.is_of_many()) {
+            causes[..=first_delay].rotate_right(1);
+        }
         causes
+    }
+
+    fn is_of_many(&self) -> bool {
+        self.subject.len() > 1
     }
 
     /// The subject's own running wins only above 90%.

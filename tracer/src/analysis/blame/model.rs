@@ -210,6 +210,12 @@ pub enum Note {
     ReusedId {
         other_ts: Timestamp,
     },
+    /// The subject is a main thread, and another thread of its process was held up far more.
+    WorseSibling {
+        pid: Pid,
+        thread: Who,
+        lost_ns: Nanos,
+    },
     /// `idle` is the CPU, of those that the thread may not use, that idled most while it waited.
     Affinity {
         thread: Who,

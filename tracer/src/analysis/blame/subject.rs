@@ -10,6 +10,7 @@ use super::history::{Doing, History, length};
 use super::model::{Choice, Note};
 use super::names::stem;
 use crate::analysis::context::SCHED_IDLE;
+use crate::analysis::summary::pool_name;
 use crate::text::escape;
 use crate::timeline::*;
 
@@ -70,7 +71,22 @@ impl History {
             let other_ts = other_ts.filter(|_| chosen_by != Choice::WorstVictim);
             note = other_ts.map(|other_ts| Note::ReusedId { other_ts });
         }
+        if let (Subject::Named(_), &[thread]) = (subject, &threads[..]) {
+            note = note.or_else(|| self.worse_sibling(thread));
+        }
         Ok(Selection { threads, chosen_by, note })
+    }
+
+    /// Whoever gives a main thread's id or name may well mean its process.
+    fn worse_sibling(&self, main: Utid) -> Option<Note> {
+        let info = self.info(main);
+        let pid = self.pid(main).filter(|pid| info.tid == Some(Tid(pid.0)))?;
+        let lost = |thread: Utid| (self.grievance(thread).1, Reverse(thread));
+        let siblings = self.matching(|other| other.upid == info.upid && other.utid != main);
+        let (lost_ns, Reverse(worst)) = siblings.into_iter().map(lost).max()?;
+        let own = lost(main).0;
+        (lost_ns > own + own && lost_ns.0 >= length(&self.window).0 / 100)
+            .then(|| Note::WorseSibling { pid, thread: self.who(worst), lost_ns })
     }
 
     fn matching(&self, is_match: impl Fn(&ThreadInfo) -> bool) -> Vec<Utid> {
@@ -85,12 +101,13 @@ impl History {
             let end = name.iter().rposition(|byte| !b"-_/:.#* ".contains(byte));
             name[..end.map_or(0, |at| at + 1)].to_vec()
         };
-        let readings: [(Reading, _); 5] = [
+        let readings: [(Reading, _); 6] = [
             (&|info| tid.is_some() && info.tid == tid, Choice::Thread),
             (&|info| escape::text(&info.name) == text, Choice::Name),
             (&|info| *info.name.0 == *cut || escape::terminal(&info.name) == text, Choice::Name),
             (&|info| tid.is_none() && Some(stem(info)) == typed.0.strip_suffix(b"*"), Choice::Name),
             (&|info| tid.is_none() && bare(stem(info)) == bare(&typed.0), Choice::Name),
+            (&|info| pool_name(&info.name) == *typed, Choice::Name),
         ];
         let found = readings.into_iter().map(|(reading, choice)| (self.matching(reading), choice));
         found.into_iter().find(|(threads, _)| !threads.is_empty()).ok_or_else(|| match tid {

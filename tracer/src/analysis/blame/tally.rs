@@ -67,7 +67,7 @@ pub(super) struct Tally<'a> {
     pub history: &'a History,
     /// A parent comes before its children. Its time is theirs only after `add_up`.
     pub entries: Vec<Entry>,
-    subject: FxHashSet<Utid>,
+    pub subject: FxHashSet<Utid>,
     children: FxHashMap<(EntryId, Key), EntryId>,
     parties: FxHashSet<(EntryId, Utid)>,
     cpu_hints: Vec<Cursor>,

@@ -120,7 +120,7 @@ pub fn compare(before: &Summary, after: &Summary) -> Diff {
                 findings.extend(changes(old, new, is_kernel, least_one_off([before, after])));
             }
             // A pool may only have been out of one trace's scope.
-            _ if before.scoped != after.scoped => {}
+            _ if before.scoped != after.scoped => continue,
             _ => findings.extend(presence(sides, [before, after])),
         }
         diffs.push(PoolDiff { pool: name.clone(), before: old, after: new });

@@ -66,7 +66,11 @@ pub(super) fn changes(old: &Rates, new: &Rates, is_kernel: bool, one_off: Nanos)
     let is_large = gap + gap >= before.min(after) && gap >= Nanos::from_millis(100);
     // The same work, such as starting up, is a smaller share of a longer trace.
     let totals = [over(before, old.present_ns), over(after, new.present_ns)];
-    let is_same_work = distance(totals[0], totals[1]).0 < totals[0].min(totals[1]).0 / 2;
+    // Steady work is told from that by its waits, whose number follows the trace's length.
+    let is_steady =
+        old.waits.zip(new.waits).is_some_and(|(a, b)| a.abs_diff(b) > 10 + a.min(b) / 4);
+    let is_same_work =
+        !is_steady && distance(totals[0], totals[1]).0 < totals[0].min(totals[1]).0 / 2;
     if is_large && cost(gap) >= one_off && !is_explained && !is_same_work {
         changes.push(change(Measure::Running, before, after, gap));
     }

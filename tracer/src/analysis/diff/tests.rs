@@ -94,3 +94,18 @@ fn a_pool_in_its_own_way_must_lose_much() {
     assert!(compare(&pool(0), &pool(3)).findings.is_empty());
     assert_eq!(compare(&pool(0), &pool(7)).findings[0].kind, Measure::CpuWait);
 }
+
+/// A steady service whose jobs take longer has changed, though a shorter trace holds the same total.
+#[test]
+fn steady_work_is_compared_by_its_share() {
+    let serve = |job: u64, jobs: u64| {
+        let mut s = Script::new(1);
+        let app = s.thread("app");
+        for start in (0..jobs).map(|round| round * 10 * MS) {
+            s.at(start).wake(app, 0, Waker::Timer).run(0, app);
+            s.at(start + job * MS).leave(0, State::Sleeping);
+        }
+        summarise(SummaryBuilder::default(), &s.at(jobs * 10 * MS).end())
+    };
+    assert_eq!(compare(&serve(2, 200), &serve(5, 80)).findings[0].kind, Measure::Running);
+}

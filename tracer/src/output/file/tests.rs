@@ -114,3 +114,19 @@ fn default_names_differ() {
     assert_ne!(fresh_name("fxt"), fresh_name("fxt"));
     assert_eq!(fresh_name("fxt").extension().unwrap(), "fxt");
 }
+
+/// An export has its name only once it is whole, and never takes that of a file that came meanwhile.
+#[test]
+fn a_draft_aside_appears_when_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out");
+    let start = || Destination::prepare(Some(&path), false, "").unwrap().draft_aside().unwrap().1;
+    let (first, second) = (start(), start());
+    assert!(!path.exists());
+    first.keep().unwrap();
+    assert!(second.keep().unwrap_err().to_string().contains("appeared meanwhile"));
+    assert_eq!(
+        fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()).collect::<Vec<_>>(),
+        [path]
+    );
+}

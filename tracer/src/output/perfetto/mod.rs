@@ -31,9 +31,10 @@ use crate::timeline::*;
 /// `io::Error`.
 pub fn export(trace: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
     let (mut tracker, mut writer) = (Tracker::default(), Writer::new(out));
-    let mut has_started = false;
+    let (mut has_started, mut has_gap) = (false, false);
     let outcome = fxt::read(trace, |event| {
         has_started = true;
+        has_gap |= matches!(event, Event::Gap { .. });
         writer.apply(&mut tracker, event);
     })?;
     let (left_out, fault) = (outcome.left_to_others(), outcome.fault.map(|it| it.to_string()));
@@ -50,7 +51,8 @@ pub fn export(trace: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
              Perfetto shows them from the FXT file itself"
         )
     });
-    Ok(fault.into_iter().chain(others).collect())
+    let loss = has_gap.then(|| "events were lost; the track `Lost events` shows when".into());
+    Ok(fault.into_iter().chain(loss).chain(others).collect())
 }
 
 struct Writer<'a> {

@@ -166,7 +166,9 @@ pub fn audited_times(check: &SelfCheck) -> Option<String> {
         duration(it.traced_running_ns),
         duration(it.kernel_running_ns),
     );
-    if let Some((traced, kernel)) = it.traced_waiting_ns.zip(it.kernel_waiting_ns) {
+    // Only threads that were not waiting at either reading count, and those may never have.
+    let waits = it.traced_waiting_ns.zip(it.kernel_waiting_ns);
+    if let Some((traced, kernel)) = waits.filter(|(traced, kernel)| traced.0 + kernel.0 > 0) {
         text += &format!(", waiting {}/{}", duration(traced), duration(kernel));
     }
     (check.threads_checked > 0).then_some(text)

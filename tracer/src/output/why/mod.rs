@@ -39,6 +39,7 @@ pub fn why_within(blame: &Blame, file: &Path, width: u16, height: usize) -> Stri
     head.paragraph("", &title(blame));
     head.lines.push(String::new());
     foot.lines.push(String::new());
+    notes::leading(blame).for_each(|note| head.paragraph("NOTE   ", &note));
     let has_stall = blame.worst_delays.first().is_some_and(|delay| delay.duration_ns >= STALL);
     let may_be_idle = |cause: &Cause| cause.idle || (cause.ends_asleep() && has_stall);
     let is_idle = blame.causes_by_name.first().is_some_and(may_be_idle);

@@ -11,8 +11,17 @@ const MANY_PAGE_FAULTS: u64 = 10_000;
 const POLLS: (u64, Nanos) = (50, Nanos::from_millis(5));
 const BEST_SOURCE: &str = "as root, with --source ebpf";
 
+/// That the question may be the wrong one must be read before its answer.
+pub fn leading(blame: &Blame) -> impl Iterator<Item = String> {
+    blame.notes.iter().filter(|note| leads(note)).map(|note| sentence(blame, note))
+}
+
+fn leads(note: &Note) -> bool {
+    matches!(note, Note::WorseSibling { .. })
+}
+
 pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
-    let notes = blame.notes.iter().map(|note| sentence(blame, note));
+    let notes = blame.notes.iter().filter(|note| !leads(note)).map(|note| sentence(blame, note));
     notes.chain(gives_way(blame)).chain(doubt(blame)).chain(unseen_holder(blame))
 }
 
@@ -76,6 +85,11 @@ fn sentence(blame: &Blame, note: &Note) -> String {
         Note::ReusedId { other_ts } => format!(
             "This id was reused: another had it from {}. Choose with --from and --to.",
             offset(*other_ts - blame.trace_start_ns)
+        ),
+        Note::WorseSibling { pid, thread, lost_ns } => format!(
+            "This is only the main thread. {} was held up for {}: for the whole process, give -p {pid}.",
+            words::name(thread),
+            duration(*lost_ns)
         ),
         Note::Affinity { thread, allowed, cpus, idle } => {
             let plural = if allowed.contains([',', '-']) { "s" } else { "" };

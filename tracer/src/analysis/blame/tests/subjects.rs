@@ -71,3 +71,38 @@ fn a_pool_has_itself_to_blame() {
         ("CpuWait 60".into(), Some(HeldBy::Subject))
     );
 }
+
+/// A process whose main thread and three others sleep, while `pool-1-job-2` waits behind `hog`.
+fn service() -> History {
+    let mut s = Script::new(1);
+    let [_, a, b, c] = sleepers(&mut s, ["service", "parked", "parked", "parked"]);
+    let [worker, hog] = ["pool-1-job-2", "hog"].map(|name| s.thread(name));
+    for thread in [a, b, c, worker] {
+        s.redeclare(thread, |info| info.upid = Upid(0));
+    }
+    s.run(0, worker).at(30 * MS).run(0, hog);
+    history(&s.at(100 * MS).end())
+}
+
+/// A pid or a process's name does not clear a process in which another thread starves.
+#[test]
+fn a_main_thread_points_to_its_starved_sibling() {
+    for typed in ["100", "service"] {
+        let blame = service().explain(&Subject::Named(typed.into())).unwrap();
+        let text = crate::output::why(&blame, std::path::Path::new("a.fxt"));
+        let note = "NOTE   This is only the main thread. pool-1-job-2 was held up for 70.0ms";
+        assert!(
+            text.lines().nth(2).unwrap().starts_with(note) && text.contains("-p 100"),
+            "{text}"
+        );
+    }
+}
+
+/// Idle threads do not outrank what delayed the others, and a pool has the name that `report` gives it.
+#[test]
+fn a_process_is_explained_by_its_delays() {
+    for subject in [Subject::Process(Pid(100)), Subject::Named("pool-*-job-*".into())] {
+        let blame = service().explain(&subject).unwrap();
+        assert_eq!(sketch(&blame.causes_by_name[0].part), format!("CpuWait:hog {}", 70 * MS));
+    }
+}
