@@ -101,7 +101,7 @@ impl Session {
                                 }
                                 name
                             }
-                            Happening::CommandExited => "command exited",
+                            Happening::CommandExited => drain::COMMAND_EXITED,
                         };
                         grace_ends.get_or_insert(Instant::now() + GRACE);
                         let _ = stop.send(reason.into());

@@ -197,7 +197,7 @@ pub(super) const LACKING: &str = "The kernel does not provide";
 
 fn describe_lack(names: Vec<&str>) -> Option<String> {
     let remedy = if names.iter().any(|name| name.starts_with("thread.iowait")) {
-        " (iowait needs `sysctl kernel.sched_schedstats=1`)"
+        " (`schedtrace doctor` says how to get iowait)"
     } else {
         ""
     };

@@ -8,6 +8,9 @@ use anyhow::Result;
 use crate::capture::Capture;
 use crate::capture::scope::Watched;
 
+pub const TARGET_EXITED: &str = "target exited";
+pub const COMMAND_EXITED: &str = "command exited";
+
 const NICE: i32 = -10;
 
 /// The first of these ends the recording.
@@ -48,7 +51,7 @@ pub fn run<C: Capture>(
             told => break told.unwrap_or_default(),
         }
         if !until.exits.is_empty() && until.exits.iter().all(Watched::has_exited) {
-            break "target exited".into();
+            break TARGET_EXITED.into();
         }
         capture.poll()?;
         if let Some(reason) = tick(&mut capture) {

@@ -137,7 +137,7 @@ impl Rings {
         }
         ensure!(
             is_empty || !self.followed.is_empty(),
-            "perf may follow only this user's own processes"
+            "perf may follow only this user's own processes; name one, or use sudo"
         );
         Ok(())
     }

@@ -58,7 +58,7 @@ struct Sink {
 }
 
 pub fn is_targets_end(end: &End) -> bool {
-    end.reason.ends_with(" exited")
+    [drain::TARGET_EXITED, drain::COMMAND_EXITED].contains(&&*end.reason)
 }
 
 impl Feed {
