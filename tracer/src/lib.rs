@@ -4,13 +4,13 @@
 //! A module is public only if `main` or the replay benchmark needs it, so that the compiler finds
 //! dead code in the rest.
 
+pub mod allocator;
 mod analysis;
 pub mod capture;
 pub mod cli;
 pub mod clock;
 mod counters;
 mod fxt;
-pub mod huge_pages;
 mod invoker;
 pub mod output;
 pub mod prefetch;

@@ -1,4 +1,4 @@
-use schedtrace::huge_pages::Allocator;
+use schedtrace::allocator::Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;

@@ -81,7 +81,7 @@ pub fn run() -> ExitCode {
     };
     env_logger::Builder::new().filter_level(level).init();
     if !matches!(cli.command, Command::Record(_) | Command::Watch(_) | Command::Top(_)) {
-        crate::huge_pages::allow();
+        crate::allocator::allow_huge_pages();
     }
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),

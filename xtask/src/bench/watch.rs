@@ -67,7 +67,11 @@ pub fn soak(bench: &Bench, duration: Duration) -> Result<()> {
     let loads = loads.collect::<Result<Vec<_>>>()?;
     let process = procfs::process::Process::new(watch.process.pid() as i32)?;
     let (mut mib, mut descriptors) = (Vec::new(), Vec::new());
-    for _ in 0..SOAK_READINGS {
+    for reading in 0..SOAK_READINGS {
+        if reading == SOAK_READINGS / 4 {
+            // A burst fills the memory, which must be given back.
+            lab.run_workload(&format!("ping-pong -d 3s --cpus {WORKLOAD_CPU}"))?;
+        }
         let crowd = format!("spinner --threads 8 --cpus {WORKLOAD_CPU} -d 200ms");
         let _crowd = Process::spawn(&mut lab.workload(&crowd))?;
         sleep(duration / SOAK_READINGS);

@@ -20,6 +20,8 @@ const CHUNK_EVENTS: usize = if cfg!(test) { 16 } else { 2048 };
 /// About the most that an event's boxes hold: a thread's description with its name and affinity.
 const BOXED_BYTES: usize = 160;
 
+const WORTH_GIVING_BACK: usize = 4 << 20;
+
 type Stacks = BTreeMap<StackId, Arc<Stack>>;
 
 pub struct FlightBuffer {
@@ -31,6 +33,8 @@ pub struct FlightBuffer {
     chunks: VecDeque<Arc<Chunk>>,
     /// Of `chunks`.
     bytes: usize,
+    /// The most `bytes` since memory was last given back.
+    peak: usize,
     filling: Chunk,
     /// They are large and hold for all time, so they are kept once.
     stacks: Arc<Stacks>,
@@ -69,6 +73,7 @@ impl FlightBuffer {
             opening: Arc::default(),
             chunks: VecDeque::new(),
             bytes: 0,
+            peak: 0,
             filling: Chunk::default(),
             stacks: Arc::default(),
             start: None,
@@ -157,6 +162,11 @@ impl FlightBuffer {
             }
         }
         self.filling.events.reserve_exact(CHUNK_EVENTS);
+        self.peak = self.peak.max(self.bytes);
+        if self.peak > 2 * self.bytes + WORTH_GIVING_BACK {
+            self.peak = self.bytes;
+            crate::allocator::give_back_freed_memory();
+        }
     }
 }
 

@@ -63,6 +63,7 @@ impl Scribe {
             {
                 let catch = catch(job, &folder);
                 tell(&catch);
+                crate::allocator::give_back_freed_memory();
                 let count = if catch.file.is_some() { &shared.written } else { &shared.failed };
                 count.fetch_add(1, SeqCst);
             }

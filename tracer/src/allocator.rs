@@ -1,5 +1,4 @@
-//! An allocator that can ask for huge pages. Reading a trace of many threads jumps about in large
-//! tables, and then spends much of its time on translating addresses.
+//! The system's allocator, and what we ask of it beyond its defaults.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,9 +7,19 @@ const HUGE_PAGE: usize = 2 << 20;
 
 static IS_ALLOWED: AtomicBool = AtomicBool::new(false);
 
+/// Reading a trace of many threads jumps about in large tables, and translating addresses is slow.
 /// Not for a recorder: to find a huge page the kernel may move others' memory, and make us wait.
-pub fn allow() {
+pub fn allow_huge_pages() {
     IS_ALLOWED.store(true, Relaxed);
+}
+
+/// glibc keeps what was freed amid its heap, so a process that lives for days would stay at its peak.
+pub fn give_back_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 pub struct Allocator;
