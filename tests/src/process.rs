@@ -46,9 +46,15 @@ impl Process {
             .stdout(File::create(logs.path().join("stdout"))?)
             .stderr(File::create(logs.path().join("stderr"))?)
             .process_group(0);
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        // SAFETY: the closure makes only system calls, and neither allocates nor locks.
         unsafe {
-            command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?));
+            command.pre_exec(|| {
+                // Under nohup or `&` the tests start with these ignored, and children inherit that.
+                for signal in [libc::SIGHUP, libc::SIGINT] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+            });
         }
         let started = Instant::now();
         let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
