@@ -68,6 +68,8 @@ pub fn build(arch: Arch, profile: Profile) -> Result<Binaries> {
         let (machine, gcc) = (arch.machine(), arch.gcc());
         setup::cross_compiler(arch)?;
         cargo = with_std_from_source(cargo, "std,test")?
+            // Its build scripts see other settings, and in one folder would make the host's stale.
+            .arg("--target-dir=target/cross")
             // This build is only for tests, and compiles the standard library too.
             .arg("--config=profile.release.opt-level=1")
             .args(
