@@ -68,7 +68,7 @@ fn time_commands(bench: &Bench, title: &str, pool: &str, has_stacks: bool) -> Re
     for file in FILES {
         let sql = "SELECT (SELECT count(*) FROM sched) || ' runs of ' || count(*) FROM thread";
         let counts = run(lab.schedtrace(&format!("query {file} --format csv")).arg(sql))?;
-        let counts = counts.success()?.stdout.lines().last().unwrap_or_default().to_owned();
+        let counts = counts.success()?.stdout.lines().last().unwrap_or_default().replace('"', "");
         let bytes = lab.path(file).metadata()?.len() as f64;
         sizes.push((format!("{counts} threads in {:.0} MiB", bytes / MIB), bytes));
     }
@@ -77,7 +77,9 @@ fn time_commands(bench: &Bench, title: &str, pool: &str, has_stacks: bool) -> Re
 
     for line in COMMANDS.into_iter().filter(|line| has_stacks || !line.contains("folded")) {
         let command = |file| {
-            let mut command = lab.schedtrace("");
+            // A child's peak counts our memory at its fork, so large outputs must not reach us.
+            let mut command = lab.command("sh", "-c");
+            command.args([r#"exec schedtrace "$@" >/dev/null"#, "sh"]);
             command.args(line.split(' ').map(|word| match word {
                 "FILE" => file,
                 "POOL" => pool,
