@@ -18,7 +18,7 @@ impl<S: EventSink> Normaliser<S> {
         let mut prev_state = State::Unknown;
         let mut early_waker = None;
         if raw.prev != TaskKey::IDLE
-            && let Some(prev) = self.tasks.get_mut(&raw.prev)
+            && let Some(prev) = self.tasks.current_mut(&raw.prev)
         {
             if prev.in_scope {
                 prev_state = state_of(raw.prev_state);
@@ -74,12 +74,12 @@ impl<S: EventSink> Normaliser<S> {
         }
         if raw.next != TaskKey::IDLE {
             let is_plain = |task: &&mut Task| !task.in_scope && task.state == State::Unknown;
-            let Some(next) = self.tasks.get_mut(&raw.next).filter(is_plain) else { return false };
+            let Some(next) = self.tasks.next_mut(&raw.next).filter(is_plain) else { return false };
             (next.state, next.cpu, next.priority) =
                 (State::Running, cpu, Priority(raw.next_priority));
         }
         if raw.prev != TaskKey::IDLE
-            && let Some(prev) = self.tasks.get_mut(&raw.prev)
+            && let Some(prev) = self.tasks.current_mut(&raw.prev)
         {
             (prev.state, prev.switches) = (State::Unknown, None);
         }
@@ -94,7 +94,7 @@ impl<S: EventSink> Normaliser<S> {
         if key == TaskKey::IDLE {
             return self.visible_occupant(ts, cpu);
         }
-        let Some(next) = self.tasks.get_mut(&key) else {
+        let Some(next) = self.tasks.next_mut(&key) else {
             self.anomalies.unnamed_switches += u64::from(self.live);
             return Occupant::Unknown;
         };

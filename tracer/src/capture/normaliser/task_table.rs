@@ -11,12 +11,13 @@ pub struct TaskTable {
     positions: FxHashMap<TaskKey, u32>,
     /// By bucket: where a task of that bucket last was. It may be out of date.
     hints: Box<[u32; BUCKETS as usize]>,
+    latest: usize,
 }
 
 impl Default for TaskTable {
     fn default() -> Self {
         let hints = Box::new([0; BUCKETS as usize]);
-        Self { entries: Vec::new(), positions: FxHashMap::default(), hints }
+        Self { entries: Vec::new(), positions: FxHashMap::default(), hints, latest: 0 }
     }
 }
 
@@ -50,6 +51,21 @@ impl TaskTable {
             self.hints[key.bucket() as usize] = position as u32;
             Some(position)
         })
+    }
+
+    /// For the task that holds a CPU, which is mostly the one that was last switched to.
+    #[inline(always)]
+    pub fn current_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
+        if self.entries.get(self.latest).is_some_and(|entry| entry.0 == *key) {
+            return Some(&mut self.entries[self.latest].1);
+        }
+        self.get_mut(key)
+    }
+
+    #[inline(always)]
+    pub fn next_mut(&mut self, key: &TaskKey) -> Option<&mut Task> {
+        self.latest = self.find(*key)?;
+        Some(&mut self.entries[self.latest].1)
     }
 
     /// The task is about to be looked up.

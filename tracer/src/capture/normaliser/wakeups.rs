@@ -151,7 +151,7 @@ impl<S: EventSink> Normaliser<S> {
         let waker = match waker {
             RawWaker::Other(waker) => waker,
             RawWaker::Task(key) => {
-                match self.tasks.get_mut(&key).map(|task| (task.role, task.utid)) {
+                match self.tasks.current_mut(&key).map(|task| (task.role, task.utid)) {
                     Some((Role::IrqHandler(line), _)) => Waker::Irq(line),
                     Some((_, Some(thread))) => return Waker::Thread(thread),
                     _ => self.describe(ts, key).map_or(Waker::Unknown, Waker::Thread),
