@@ -134,9 +134,13 @@ fn hidepid_is_told() -> Result<()> {
     let _undo = Undo("mount -o remount,hidepid=0 /proc".into());
     for level in [1, 2] {
         lab.shell(&format!("mount -o remount,hidepid={level} /proc"))?;
-        run(&mut as_user(&lab, "schedtrace record --force -o trace.fxt -d 100ms"))?.success()?;
+        let record = "exec schedtrace record --force -o trace.fxt -d 100ms";
+        let recorder = Process::spawn(&mut as_user(&lab, record))?;
+        let pid = recorder.pid();
+        recorder.wait()?.success()?;
         let report = lab.trace("trace.fxt").report()?;
-        assert!(report.thread_named("schedtrace").is_ok() && report.thread(1).is_err());
+        assert_eq!(report.thread(pid)?.name.as_deref(), Some("schedtrace"));
+        assert!(report.thread(1).is_err());
         assert!(notices(&report).contains("hides other users' processes"));
     }
     let refused = run(&mut as_user(&lab, "schedtrace record -p 1"))?;

@@ -5,9 +5,9 @@ use std::io::Write;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::thread::CapabilitySet;
-use schedtrace_tests::{Lab, Process, Signal, Truth, Watch, Why, guest};
+use schedtrace_tests::{Catch, Lab, Process, Signal, Truth, Watch, Why, guest};
 
 use crate::reasons::privileges::as_user_with;
 
@@ -94,39 +94,46 @@ fn catch_as_the_unit(lab: &Lab) -> Result<()> {
     let mut command = lab.schedtrace(&format!("{arguments} {more}"));
     let watch = Watch::start(lab, as_user_with(&mut command, held, None))?;
 
-    let mut seen = 0;
-    let mut next = |kind: &str| loop {
-        seen += 1;
-        match watch.wait_for_catch(seen) {
-            Ok(catch) if catch.kind != kind => {}
-            found => return found,
+    // A trace is named after its first long wait, which can be another one, such as the move into
+    // the cgroup. So a job is repeated until a trace is of its own wait.
+    let provoke = |job: &str, is_wanted: fn(&Catch) -> bool| {
+        for _ in 0..20 {
+            lab.shell(&format!(
+                "echo $$ > /sys/fs/cgroup/watch/cgroup.procs; sleep 1; exec {job}"
+            ))?;
+            sleep(Duration::from_secs(1));
+            if let Some(catch) = watch.catches()?.into_iter().find(is_wanted) {
+                return Ok(catch);
+            }
         }
+        bail!("`{job}` caused none of {:#?}", watch.catches()?)
     };
-    let in_cgroup =
-        |job: &str| lab.shell(&format!("echo $$ > /sys/fs/cgroup/watch/cgroup.procs; {job}"));
-    in_cgroup("exec workload spinner -d 300ms")?;
-    let catch = next("throttled")?;
+    let catch = provoke("workload spinner -d 300ms", |catch| catch.kind == "throttled")?;
     assert_eq!(catch.cause.as_ref().context("no cause")?.kind, "throttled");
     assert!(catch.trace(lab)?.text("why", "")?.contains("/watch"));
 
     lab.shell("echo max > /sys/fs/cgroup/watch/cpu.max")?;
-    in_cgroup(&format!("exec dd if={} of=/dev/null bs=4k count=1 iflag=direct", guest::SLOW_DISK))?;
-    let catch = loop {
-        let catch = next("uninterruptible")?;
-        if catch.victim() == Some("dd") {
-            break catch;
-        }
-    };
+    let read = format!("dd if={} of=/dev/null bs=4k count=1 iflag=direct", guest::SLOW_DISK);
+    let catch = provoke(&read, |it| it.kind == "uninterruptible" && it.victim() == Some("dd"))?;
     let why: serde_json::Value = catch.trace(lab)?.json("why", "")?;
     assert!(why["cause"]["kind"] == "io" && why["cause"]["blocked_function"].is_string(), "{why}");
     catch.trace(lab)?.submit_to_perfetto()?;
 
+    let mut seen = 0;
+    let mut ask_for_trace = || {
+        watch.process.signal(Signal::USR1)?;
+        loop {
+            seen += 1;
+            match watch.wait_for_catch(seen) {
+                Ok(catch) if catch.kind != "signal" => {}
+                found => return found,
+            }
+        }
+    };
     lab.shell("cat /dev/zero > traces/ballast || true")?;
-    watch.process.signal(Signal::USR1)?;
-    assert_eq!(next("signal")?.error.as_deref(), Some("the disk is full"));
+    assert_eq!(ask_for_trace()?.error.as_deref(), Some("the disk is full"));
     lab.shell("rm traces/ballast")?;
-    watch.process.signal(Signal::USR1)?;
-    assert!(next("signal")?.trace(lab)?.report()?.complete);
+    assert!(ask_for_trace()?.trace(lab)?.report()?.complete);
     let finished = watch.process.stop(Signal::TERM)?;
     assert!(finished.status.code() == Some(1) && finished.stderr.contains("could not be written"));
     assert!(lab.list("traces")?.iter().all(|name| name.ends_with(".fxt")));

@@ -45,9 +45,13 @@ impl Watch {
 
     /// Waits until it has printed this many lines, and returns the last of them.
     pub fn wait_for_catch(&self, number: usize) -> Result<Catch> {
-        let has_enough = |process: &Process| Ok(process.stdout()?.matches('\n').count() >= number);
-        self.process.wait_for("a trigger", has_enough)?;
-        Ok(Catch::all(&self.process.stdout()?)?.swap_remove(number - 1))
+        self.process.wait_for("a trigger", |_| Ok(self.catches()?.len() >= number))?;
+        Ok(self.catches()?.swap_remove(number - 1))
+    }
+
+    /// The whole lines so far.
+    pub fn catches(&self) -> Result<Vec<Catch>> {
+        Catch::all(self.process.stdout()?.rsplit_once('\n').unwrap_or_default().0)
     }
 
     /// Stops it as Ctrl-C does. It must succeed.

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::binaries::{self, Arch, Profile};
@@ -114,15 +114,14 @@ pub fn host_tests(options: &HostOptions) -> Result<()> {
     let listing = cmd!(sh, "{tests} --list --format terse {filter...}").read()?;
     ensure!(!listing.is_empty(), "no test matches the filter");
     let variables = variables_for_root(&sh)?;
-    let run = || setup::env_as_root(&sh).args(&variables).arg(&tests).arg("--test-threads=1");
-    let first = run().args(filter).ignore_status().output()?;
-    let log = String::from_utf8_lossy(&first.stdout);
-    print!("{log}");
-    eprint!("{}", String::from_utf8_lossy(&first.stderr));
-    if !first.status.success() {
-        run().args(retry::arguments(&log).context("the tests did not finish")?).run()?;
-    }
-    Ok(())
+    retry::until_passed(filter.iter().cloned().collect(), |arguments| {
+        let tests = setup::env_as_root(&sh).args(&variables).arg(&tests).arg("--test-threads=1");
+        let output = tests.args(arguments).ignore_status().output()?;
+        let log = String::from_utf8_lossy(&output.stdout);
+        print!("{log}");
+        eprint!("{}", String::from_utf8_lossy(&output.stderr));
+        Ok((!output.status.success()).then(|| log.into()))
+    })
 }
 
 /// Runs a host test that is left out of ordinary runs.
