@@ -114,7 +114,8 @@ fn namespaces_give_their_own_ids_and_times() -> Result<()> {
     // Only a child enters the namespaces.
     command.arg(
         "(mount -t proc proc /proc
-          schedtrace record -a --interval 20ms -o trace.fxt -- workload bursts --cpus 0 -d 400ms; exit); exit",
+          schedtrace record -a --counters last_cpu --interval 50ms -o trace.fxt \
+          -- workload bursts --cpus 0 -d 2s; exit); exit",
     );
     // SAFETY: the closure only makes system calls.
     unsafe {
