@@ -67,10 +67,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let news = format!("recording {scope} to {name} with {source}{whom}; Ctrl-C stops");
             let lines = scope::explain(&choice).into_iter().chain([news]);
             let compression = Compression::for_path(destination.path());
-            let (file, draft) = destination.draft()?;
+            let (file, trial) = destination.open_on_trial()?;
             let sink = Sink::spawn(file, compression, max_size)?;
             let capture = choice.prepared.start(TraceWriter::new(sink))?;
-            started.announce(lines, Some(draft));
+            started.announce(lines, trial);
             TraceWriter::record(capture, until, shows_progress)
         }
     };

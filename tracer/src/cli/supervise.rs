@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use super::notify;
 use crate::capture::launch::Launch;
 use crate::capture::scope::Watched;
-use crate::output::file::Draft;
+use crate::output::file::Trial;
 use crate::recording::drain::{self, Until};
 use crate::recording::watch::Request;
 
@@ -40,11 +40,11 @@ pub struct Session {
 }
 
 /// With this the capture says that it has started. The command starts only then.
-pub struct Started(oneshot::Sender<(Vec<String>, Option<Draft>)>);
+pub struct Started(oneshot::Sender<(Vec<String>, Option<Trial>)>);
 
 impl Started {
     /// The lines go to stderr. The output is kept unless the command then fails to start.
-    pub fn announce(self, lines: impl IntoIterator<Item = String>, output: Option<Draft>) {
+    pub fn announce(self, lines: impl IntoIterator<Item = String>, output: Option<Trial>) {
         let _ = self.0.send((lines.into_iter().collect(), output));
     }
 }
@@ -116,7 +116,7 @@ impl Session {
                         let child = command.take().map(|command| command.spawn(needs_stdout));
                         let launched = child.transpose().and_then(|child| {
                             supervisor.command = child;
-                            output.map_or(Ok(()), Draft::keep)
+                            output.map_or(Ok(()), Trial::keep)
                         });
                         if let Err(error) = launched {
                             launch_error = Some(error);

@@ -23,11 +23,11 @@ pub fn write<T: Default>(
     let destination = Destination::prepare(Some(output), force, "")?;
     let name = destination.display();
     let encoder = Encoder::new(Compression::for_path(destination.path()))?;
-    let (file, draft) = destination.draft_aside()?;
-    let mut out = Output { file, encoder };
-    let outcome = export(&mut out).and_then(|result| {
+    let outcome = destination.write_whole(|file| {
+        let mut out = Output { file, encoder };
+        let result = export(&mut out)?;
         out.file.write_all(&out.encoder.finish()?)?;
-        draft.keep().map(|()| result)
+        Ok(result)
     });
     outcome.or_else(|error| match error.downcast::<io::Error>()? {
         // A reader that leaves early, as `head` does, is no error.
@@ -37,7 +37,7 @@ pub fn write<T: Default>(
 }
 
 /// Fails if both name one file, by whatever path, link or redirection.
-pub fn refuse_input(input: &Path, output: &Path) -> Result<()> {
+fn refuse_input(input: &Path, output: &Path) -> Result<()> {
     let identity = |path: &Path, standard: BorrowedFd<'_>| {
         let found = match path == Path::new("-") {
             true => File::from(standard.try_clone_to_owned().ok()?).metadata(),
@@ -51,12 +51,12 @@ pub fn refuse_input(input: &Path, output: &Path) -> Result<()> {
     Ok(())
 }
 
-struct Output {
-    file: File,
+struct Output<'a> {
+    file: &'a mut File,
     encoder: Encoder,
 }
 
-impl Write for Output {
+impl Write for Output<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write_all(self.encoder.encode(bytes)?).map(|()| bytes.len())
     }

@@ -1,23 +1,31 @@
 //! How every command creates its output: private, with the invoking user's rights, never through
 //! a symbolic link, and over an existing file only when forced.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+mod check;
+mod draft;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use std::fs::{File, OpenOptions, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use rustix::fs::{OFlags, StatVfs, fcntl_setfl, fstatvfs, statvfs};
-use rustix::process::geteuid;
+use anyhow::{Error, Result, anyhow, ensure};
+use rustix::fs::fstatvfs;
 
+use self::check::{check, open_inherited};
+pub use self::draft::{Draft, uninterrupted};
+pub use self::trial::Trial;
 use crate::invoker::Invoker;
 use crate::text::escape;
 
 const PRIVATE: u32 = 0o600;
 
-/// A checked place to write to. Nothing there changes until `open`.
+/// A checked place to write to. Nothing there has changed yet.
 #[derive(Debug)]
 pub struct Destination {
     invoker: Invoker,
@@ -53,14 +61,8 @@ impl Destination {
             let space = stdout.metadata()?.is_file().then(|| fstatvfs(&stdout).ok()).flatten();
             (Target::Stdout(stdout), space)
         } else if ["/dev/fd", "/proc/self/fd"].iter().any(|own| directory_of(path) == *own) {
-            let inherited = open_inherited(path);
-            (
-                Target::Stream(
-                    path.into(),
-                    inherited.map_err(|error| cannot_write(path, &invoker, &error))?,
-                ),
-                None,
-            )
+            let pipe = open_inherited(path).map_err(|error| cannot_write(path, &invoker, &error))?;
+            (Target::Stream(path.into(), pipe), None)
         } else {
             let checked = invoker.act(|| check(path, force));
             checked.map_err(|error| cannot_write(path, &invoker, &error))?
@@ -97,149 +99,47 @@ impl Destination {
 
     /// Creates the file, or replaces the old one.
     pub fn open(self) -> Result<File> {
-        let (file, draft) = self.draft()?;
-        draft.keep().map(|()| file)
+        let (file, trial) = self.open_on_trial()?;
+        trial.map_or(Ok(()), Trial::keep).map(|()| file)
     }
 
-    /// Like `open`, for a job that can still fail and must then leave all as it was.
-    pub fn draft(self) -> Result<(File, Draft)> {
-        self.draft_aside_if(false)
-    }
-
-    /// Like `draft`, for a file that would mislead if it were cut: it has its name only once kept.
-    pub fn draft_aside(self) -> Result<(File, Draft)> {
-        self.draft_aside_if(true)
-    }
-
-    fn draft_aside_if(self, is_wanted: bool) -> Result<(File, Draft)> {
-        let Self { invoker, target, .. } = self;
-        let may_replace = matches!(target, Target::Regular { replace: true, .. });
-        let (file, paths) = match target {
-            Target::Stdout(file) | Target::Stream(_, file) => (file, None),
+    /// Like `open`, for a job that can still fail to start and must then leave all as it was.
+    pub fn open_on_trial(self) -> Result<(File, Option<Trial>)> {
+        match self.target {
+            Target::Stdout(file) | Target::Stream(_, file) => Ok((file, None)),
             Target::Regular { path, replace } => {
-                // Not hidden, since a killed job leaves it behind.
-                let beside = || directory_of(&path).join(fresh_name("partial"));
-                let written = if replace || is_wanted { beside() } else { path.clone() };
-                let file = invoker.act(|| Ok(create(&written)?));
-                (
-                    file.map_err(|error| cannot_write(&path, &invoker, &error))?,
-                    Some((written, path)),
-                )
+                Trial::start(self.invoker, path, replace).map(|(file, trial)| (file, Some(trial)))
             }
+        }
+    }
+
+    /// For a file that would mislead if it were cut: it appears only once `write` has succeeded.
+    pub fn write_whole<T>(self, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+        let (path, replace) = match self.target {
+            Target::Stdout(mut file) | Target::Stream(_, mut file) => return write(&mut file),
+            Target::Regular { path, replace } => (path, replace),
         };
-        Ok((file, Draft { invoker, paths, may_replace }))
+        let explain = |error| cannot_write(&path, &self.invoker, &error);
+        let start = || Ok(Draft::start(hidden_in(directory_of(&path)))?);
+        let mut draft = self.invoker.act(start).map_err(explain)?;
+        let result = write(&mut draft.file)?;
+        let publish = || {
+            let hidden = draft.finish()?;
+            ensure!(replace || path.symlink_metadata().is_err(), "it has appeared meanwhile");
+            Ok(hidden.persist(&path).map_err(io::Error::from)?)
+        };
+        uninterrupted(|| self.invoker.act(publish)).map(|()| result).map_err(explain)
     }
-}
-
-/// A new file, which is removed again unless it is kept.
-#[derive(Debug)]
-pub struct Draft {
-    invoker: Invoker,
-    /// Where it is, and where it belongs.
-    paths: Option<(PathBuf, PathBuf)>,
-    may_replace: bool,
-}
-
-impl Draft {
-    /// Only the name is swapped, so an old file's other links and open readers keep its content.
-    pub fn keep(mut self) -> Result<()> {
-        if let Some((written, path)) = self.paths.as_ref().filter(|(at, path)| at != path) {
-            let renamed = self.invoker.act(|| {
-                ensure!(
-                    self.may_replace || path.symlink_metadata().is_err(),
-                    "it has appeared meanwhile"
-                );
-                Ok(fs::rename(written, path)?)
-            });
-            renamed.map_err(|error| cannot_write(path, &self.invoker, &error))?;
-        }
-        self.paths = None;
-        Ok(())
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if let Some((written, _)) = &self.paths {
-            let _ = self.invoker.act(|| Ok(fs::remove_file(written)?));
-        }
-    }
-}
-
-fn check(path: &Path, force: bool) -> Result<(Target, Option<StatVfs>)> {
-    let old = match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        found => Some(found?),
-    };
-    let text = path.as_os_str().as_encoded_bytes();
-    let names_directory = text.ends_with(b"/") || text.ends_with(b"/.");
-    ensure!(
-        !names_directory && !old.as_ref().is_some_and(Metadata::is_dir),
-        "it names a directory"
-    );
-    let directory = directory_of(path);
-    ensure!(directory.try_exists()?, "the directory {} does not exist", escape::path(directory));
-
-    if let Some(old) = old {
-        let kind = old.file_type();
-        ensure!(!kind.is_symlink(), "it is a symbolic link; name its target instead");
-        // In a directory such as /tmp, anybody may have put it there.
-        let shared = fs::metadata(directory)?;
-        let me = geteuid().as_raw();
-        let foreign = shared.mode() & libc::S_ISVTX != 0 && old.uid() != me;
-        if kind.is_fifo() || kind.is_char_device() {
-            let planted = foreign && old.uid() != shared.uid();
-            ensure!(force || !planted, "it belongs to another user; --force writes to it anyway");
-            return Ok((Target::Stream(path.into(), open_stream(path, &old)?), None));
-        }
-        ensure!(kind.is_file(), "it is a socket or a block device");
-        ensure!(!foreign || me == 0 || me == shared.uid(), "it belongs to another user");
-        ensure!(force, "it exists; --force replaces it");
-    }
-
-    // Permission bits do not tell of read-only mounts, quotas or security modules. Trying does.
-    let probe = temporary_beside(path);
-    create(&probe)?;
-    fs::remove_file(&probe)?;
-    Ok((Target::Regular { path: path.into(), replace: force }, statvfs(directory).ok()))
-}
-
-fn open_stream(path: &Path, expected: &Metadata) -> Result<File> {
-    let open = |flags| {
-        let flags = flags | libc::O_NOFOLLOW | libc::O_NOCTTY;
-        OpenOptions::new().write(true).custom_flags(flags).open(path)
-    };
-    let file = match open(libc::O_NONBLOCK) {
-        Err(error)
-            if error.raw_os_error() == Some(libc::ENXIO) && expected.file_type().is_fifo() =>
-        {
-            eprintln!("Waiting for a program to read {}", escape::path(path));
-            open(0)?
-        }
-        opened => opened?,
-    };
-    let identity = |file: &Metadata| (file.dev(), file.ino(), file.file_type());
-    if identity(&file.metadata()?) != identity(expected) {
-        bail!("it was replaced while being opened");
-    }
-    ensure!(!file.is_terminal(), "it is a terminal");
-    fcntl_setfl(&file, OFlags::empty())?;
-    Ok(file)
-}
-
-/// A pipe from the shell, as `>(command)` gives. Its link is the kernel's, so it is followed.
-fn open_inherited(path: &Path) -> Result<File> {
-    let found = fs::metadata(path).context("it is not open; sudo passes on only stdout, as -")?;
-    ensure!(found.file_type().is_fifo(), "it is no pipe; name the file itself");
-    Ok(OpenOptions::new().write(true).open(path)?)
 }
 
 /// `O_EXCL` also refuses a symbolic link.
-pub(super) fn create(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE).open(path)?;
-    // This only gives back what the umask took. A file system without modes may refuse.
+fn create(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(PRIVATE).open(path).inspect(make_private)
+}
+
+/// A file system without modes may refuse.
+fn make_private(file: &File) {
     let _ = file.set_permissions(Permissions::from_mode(PRIVATE));
-    Ok(file)
 }
 
 /// The random part tells apart recorders that start in one second, even in two pid namespaces.
@@ -249,8 +149,9 @@ fn fresh_name(extension: &str) -> PathBuf {
     format!("schedtrace-{now}-{:06x}.{extension}", random() >> 40).into()
 }
 
-pub(super) fn temporary_beside(path: &Path) -> PathBuf {
-    directory_of(path).join(format!(".schedtrace-{:016x}", random()))
+/// A fresh name, which `ls` and query engines pass over.
+pub(super) fn hidden_in(directory: &Path) -> PathBuf {
+    directory.join(format!(".schedtrace-{:016x}", random()))
 }
 
 fn random() -> u64 {
@@ -268,6 +169,3 @@ pub(super) fn cannot_write(path: &Path, invoker: &Invoker, cause: &Error) -> Err
     let remedy = if is_denied && is_sudo { "; to act as root, unset SUDO_UID" } else { "" };
     anyhow!("cannot write {}{}: {cause:#}{remedy}", escape::path(path), invoker.as_whom())
 }
-
-#[cfg(test)]
-mod tests;

@@ -41,8 +41,7 @@ pub fn save(clip: &Clip) -> Result<(PathBuf, String)> {
     let destination = Destination::prepare(None, false, "fxt")?;
     let (path, name) =
         (destination.path().map(PathBuf::from).unwrap_or_default(), destination.display());
-    let (mut file, draft) = destination.draft()?;
-    let size = ByteSize(clip.write(&mut file).with_context(|| format!("cannot write {name}"))?);
-    draft.keep()?;
+    let write = |file: &mut _| clip.write(file).with_context(|| format!("cannot write {name}"));
+    let size = ByteSize(destination.write_whole(write)?);
     Ok((path, format!("saved {} ({size}) to {name}", duration(clip.duration()))))
 }

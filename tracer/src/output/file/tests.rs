@@ -1,5 +1,6 @@
+use std::fs;
 use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::UnixListener;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
@@ -115,18 +116,22 @@ fn default_names_differ() {
     assert_eq!(fresh_name("fxt").extension().unwrap(), "fxt");
 }
 
-/// An export has its name only once it is whole, and never takes that of a file that came meanwhile.
+/// While an export is written its folder shows nothing, so no kill can leave anything there. It
+/// then appears private, and never in the place of a file that came meanwhile.
 #[test]
-fn a_draft_aside_appears_when_kept() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("out");
-    let start = || Destination::prepare(Some(&path), false, "").unwrap().draft_aside().unwrap().1;
-    let (first, second) = (start(), start());
-    assert!(!path.exists());
-    first.keep().unwrap();
-    assert!(second.keep().unwrap_err().to_string().contains("appeared meanwhile"));
-    assert_eq!(
-        fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()).collect::<Vec<_>>(),
-        [path]
-    );
+fn a_whole_file_has_no_name_until_it_is_whole() {
+    let directory = directory(0o777);
+    let path = directory.path().join("out");
+    let [first, second] = [(); 2].map(|()| prepare(&path, false).unwrap());
+    let late = first.write_whole(|_| {
+        second.write_whole(|file| {
+            file.write_all(b"second")?;
+            assert_eq!(entries(&directory), 0);
+            Ok(())
+        })
+    });
+    assert!(late.unwrap_err().to_string().contains("appeared meanwhile"));
+    assert_eq!((entries(&directory), fs::read(&path).unwrap()), (1, b"second".into()));
+    let file = path.metadata().unwrap();
+    assert_eq!((file.mode() & 0o7777, file.uid()), (0o600, Invoker::ordinary().uid()));
 }

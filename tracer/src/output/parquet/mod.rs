@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::folder::Folder;
 use self::table::TableWriter;
-use super::file::cannot_write;
+use super::file::{Draft, cannot_write, uninterrupted};
 use crate::analysis::sql::{Survey, TABLES};
 use crate::fxt;
 use crate::invoker::Invoker;
@@ -44,8 +44,7 @@ pub fn export(trace: &Path, folder: &Path) -> Result<Exported> {
     let invoker = Invoker::detect()?;
     let name = fxt::input_name(trace);
     let (survey, source) = survey(trace).with_context(|| format!("cannot read {name}"))?;
-    let written = invoker.act(|| write(survey, source, folder));
-    written.map_err(|error| cannot_write(folder, &invoker, &error))
+    write(survey, source, folder, &invoker).map_err(|error| cannot_write(folder, &invoker, &error))
 }
 
 /// Reads the trace once, and returns the same bytes for a second reading.
@@ -80,17 +79,26 @@ impl Read for Tee<'_> {
     }
 }
 
-fn write(survey: Survey, source: impl Read, folder: &Path) -> Result<Exported> {
+fn write(
+    survey: Survey,
+    source: impl Read,
+    folder: &Path,
+    invoker: &Invoker,
+) -> Result<Exported> {
     let (origin, caveats) = (Origin::of(&survey), survey.caveats().to_vec());
-    let folder = Folder::create(folder)?;
-    let start = |table| TableWriter::new(table, &origin, folder.draft(table)?);
-    let mut writers: Vec<_> = TABLES.iter().map(start).collect::<Result<_>>()?;
+    let (folder, drafts) = invoker.act(|| {
+        let folder = Folder::create(folder)?;
+        let drafts = TABLES.iter().map(|table| folder.draft(table)).collect::<Result<Vec<_>>>()?;
+        Ok((folder, drafts))
+    })?;
+    let start = |(table, draft): (_, &Draft)| TableWriter::new(table, &origin, draft.file.try_clone()?);
+    let mut writers: Vec<_> = TABLES.iter().zip(&drafts).map(start).collect::<Result<_>>()?;
     survey.stream(source, |table, rows| {
         let mut own = writers.iter_mut().filter(|writer| writer.table.name == table.name);
         own.try_for_each(|writer| writer.write(rows))
     })?;
-    let drafts = writers.into_iter().map(|writer| Ok((writer.table, writer.finish()?)));
-    let bytes = folder.publish(&origin.trace_id, drafts)?;
+    writers.into_iter().try_for_each(TableWriter::finish)?;
+    let bytes = uninterrupted(|| invoker.act(|| folder.publish(&origin.trace_id, drafts)))?;
     Ok(Exported { trace_id: origin.trace_id, bytes, caveats })
 }
 

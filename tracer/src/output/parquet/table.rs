@@ -61,9 +61,9 @@ impl<'a> TableWriter<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Result<File> {
+    pub fn finish(mut self) -> Result<()> {
         self.file.finish().map_err(|error| plain(error.into()))?;
-        Ok(self.file.inner().try_clone()?)
+        Ok(self.file.inner().sync_all()?)
     }
 
     fn write_group(&mut self, rows: &Rows, len: usize) -> Result<()> {

@@ -9,7 +9,7 @@ fn fixture() -> PathBuf {
 }
 
 fn write_fixture(folder: &Path) -> Result<Exported> {
-    write(Survey::of(File::open(fixture())?)?, File::open(fixture())?, folder)
+    write(Survey::of(File::open(fixture())?)?, File::open(fixture())?, folder, &Invoker::Root)
 }
 
 /// The files in each table's folder.
@@ -35,7 +35,7 @@ fn files_are_private_and_never_doubled() {
     fs::set_permissions(&parent, fs::Permissions::from_mode(0o1777)).unwrap();
     let (folder, bytes) = (parent.path().join("fleet"), fs::read(fixture()).unwrap());
     for _ in 0..2 {
-        invoker.act(|| write(Survey::of(&bytes[..])?, &bytes[..], &folder)).unwrap();
+        write(Survey::of(&bytes[..]).unwrap(), &bytes[..], &folder, &invoker).unwrap();
     }
     assert_eq!(files(&folder).len(), TABLES.len());
     for file in files(&folder) {
@@ -52,7 +52,7 @@ fn a_trace_that_changes_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let plain = zstd::decode_all(File::open(fixture()).unwrap()).unwrap();
     let survey = Survey::of(&plain[..]).unwrap();
-    let error = write(survey, &plain[..plain.len() - 8], folder.path()).err().unwrap();
+    let error = write(survey, &plain[..plain.len() - 8], folder.path(), &Invoker::Root).err().unwrap();
     assert!(error.to_string().contains("changed"), "{error}");
     assert_eq!(files(folder.path()), [] as [PathBuf; 0]);
 }

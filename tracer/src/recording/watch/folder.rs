@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::invoker::Invoker;
-use crate::output::file::Destination;
+use crate::output::file::Draft;
 use crate::text::escape;
 
 const PREFIX: &str = "schedtrace-watch-";
-/// The trace that is being written.
+/// The name of a trace just before it gets its own. A crash can leave it behind.
 const PARTIAL: &str = ".schedtrace-watch.partial";
 
 #[derive(Clone, Copy)]
@@ -44,10 +44,8 @@ impl Folder {
             // Some network file systems cannot lock a folder.
             let is_taken = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
             ensure!(!is_taken, "another `schedtrace watch` writes there");
-            let partial = path.join(PARTIAL);
-            let _ = fs::remove_file(&partial);
-            File::create_new(&partial)?;
-            fs::remove_file(&partial)?;
+            let _ = fs::remove_file(path.join(PARTIAL));
+            Draft::start(path.join(PARTIAL))?.finish()?.close()?;
             Ok(lock)
         });
         let name = escape::path(path);
@@ -62,28 +60,19 @@ impl Folder {
         time: jiff::Timestamp,
         write: impl FnOnce(&mut Capped) -> io::Result<u64>,
     ) -> Result<Option<PathBuf>> {
-        let partial = self.path.join(PARTIAL);
-        let file = Destination::prepare(Some(&partial), true, "fxt")?.open()?;
-        let mut out = Capped { file, room: Some(self.caps.bytes) };
+        let mut draft = self.invoker.act(|| Ok(Draft::start(self.path.join(PARTIAL))?))?;
+        let mut out = Capped { file: &mut draft.file, room: Some(self.caps.bytes) };
         let written = write(&mut out);
+        let Some(_) = out.room else { return Ok(None) };
+        written?;
+        let stamp = time.to_zoned_datetime(jiff::tz::TimeZone::system());
+        let stem = format!("{PREFIX}{}", stamp.strftime("%Y%m%d-%H%M%S"));
         self.invoker.act(|| {
-            let publish = || {
-                let Some(_) = out.room else { return Ok(None) };
-                written?;
-                let stamp = time.to_zoned_datetime(jiff::tz::TimeZone::system());
-                let stem = format!("{PREFIX}{}", stamp.strftime("%Y%m%d-%H%M%S"));
-                let path = self.path.join(name(&stem, &out.file.metadata()?));
-                // A network file system may report a full disk only now.
-                nix::unistd::close(out.file).map_err(io::Error::from)?;
-                fs::rename(&partial, &path)?;
-                anyhow::Ok(Some(path))
-            };
-            let path = publish();
-            match &path {
-                Ok(Some(path)) => self.prune(path),
-                _ => drop(fs::remove_file(&partial)),
-            }
-            path
+            let partial = draft.finish()?;
+            let path = self.path.join(name(&stem, &partial.metadata()?));
+            partial.persist(&path).map_err(io::Error::from)?;
+            self.prune(&path);
+            Ok(Some(path))
         })
     }
 
@@ -116,13 +105,13 @@ fn name(stem: &str, file: &Metadata) -> String {
 }
 
 /// A file that refuses to pass a size.
-pub struct Capped {
-    file: File,
+pub struct Capped<'a> {
+    file: &'a mut File,
     /// `None` once it has refused.
     room: Option<u64>,
 }
 
-impl Write for Capped {
+impl Write for Capped<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.room = self.room.and_then(|room| room.checked_sub(bytes.len() as u64));
         self.room.ok_or(ErrorKind::FileTooLarge)?;

@@ -193,6 +193,7 @@ fn memory_wins_and_the_wait_stays() {
 #[test]
 fn caps_delete_only_its_own_traces() -> Result<()> {
     let place = tempfile::tempdir()?;
+    fs::write(place.path().join(".schedtrace-watch.partial"), "left by a crash")?;
     let add = |files, bytes, size| {
         let folder = Folder::open(place.path(), Caps { files, bytes })?;
         assert!(Folder::open(place.path(), Caps { files, bytes }).is_err());
