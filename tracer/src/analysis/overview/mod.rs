@@ -117,6 +117,7 @@ impl OverviewBuilder {
             (it.cpu, columns.zip(grid.widths()).map(times).collect())
         });
         let cpus = cpus.collect();
+        self.threads.counted().for_each(|thread| self.total.follow(thread, grid));
         let waits = self.waits.finish(grid).into_iter().map(|counts| counts.map(|it| it as u64));
         Overview {
             grid,

@@ -50,7 +50,7 @@ impl Grid {
 }
 
 /// `N` sums for each column. They are exact for whole numbers up to 104 days in nanoseconds.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Series<const N: usize> {
     shift: u32,
     cells: Vec<[f64; N]>,
@@ -85,6 +85,16 @@ impl<const N: usize> Series<N> {
         &mut self.cells[(moment.0 >> self.shift) as usize]
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty()
+    }
+
+    /// Only `finish` may follow, with the same grid.
+    pub fn add_columns(&mut self, grid: Grid, columns: Vec<[f64; N]>) {
+        self.regroup(grid.shift, grid.columns());
+        self.cells.iter_mut().zip(columns).for_each(|(sums, parts)| add_each(sums, parts));
+    }
+
     pub fn finish(mut self, grid: Grid) -> Vec<[f64; N]> {
         self.regroup(grid.shift, grid.columns());
         self.cells
@@ -114,10 +124,14 @@ impl<const N: usize> Series<N> {
         let finer = std::mem::replace(&mut self.cells, vec![[0.0; N]; columns]);
         for (column, sums) in (0u64..).zip(finer).filter(|_| columns > 0) {
             let wider = (column << self.shift >> shift).min(columns as u64 - 1);
-            self.cells[wider as usize].iter_mut().zip(sums).for_each(|(sum, part)| *sum += part);
+            add_each(&mut self.cells[wider as usize], sums);
         }
         self.shift = shift;
     }
+}
+
+fn add_each<const N: usize>(sums: &mut [f64; N], parts: [f64; N]) {
+    sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
 }
 
 fn overlap(span: Span, column: usize, shift: u32) -> Nanos {

@@ -7,10 +7,12 @@ use crate::timeline::{Nanos, Spent};
 /// By `Bucket`.
 pub type StateTimes = [Nanos; 8];
 
-#[derive(Debug, Default)]
+const SPENT_IN: [Bucket; 3] = [Bucket::Running, Bucket::Runnable, Bucket::Sleeping];
+
+#[derive(Clone, Debug, Default)]
 pub(super) struct States {
     seen: Series<8>,
-    /// The kernel's totals for unknown time: running, waiting and sleeping.
+    /// The kernel's totals for unknown time, by `SPENT_IN`.
     spent: Series<3>,
 }
 
@@ -27,33 +29,40 @@ impl States {
         }
     }
 
-    /// A total takes the place of unknown time. Where an exact run leaves it no room, it moves to
-    /// a nearby column that samples cover too.
     pub fn finish(self, grid: Grid) -> Vec<StateTimes> {
+        self.place_totals(grid).0
+    }
+
+    /// For a sum that includes `thread`. Its totals go where its own time has room for them, since
+    /// in the unknown time of others it would count as more than one thread.
+    pub fn follow(&mut self, thread: &Self, grid: Grid) {
+        if !thread.spent.is_empty() {
+            self.spent.add_columns(grid, thread.clone().place_totals(grid).1);
+        }
+    }
+
+    /// A total takes the place of unknown time. Where it has no room, because of an exact run or
+    /// since the kernel counts late, it moves to a nearby column that samples cover too. Also
+    /// returns by how much that changed each column's totals.
+    fn place_totals(self, grid: Grid) -> (Vec<StateTimes>, Vec<[f64; 3]>) {
         let mut columns: Vec<_> = self.seen.finish(grid).into_iter().map(rounded).collect();
         let spent = self.spent.finish(grid);
-        let mut sampled: Vec<_> =
-            columns.iter_mut().zip(spent).filter(|it| it.1 != [0.0; 3]).collect();
-        let mut left = Spent::default();
-        for (column, spent) in &mut sampled {
-            let [running, waiting, sleeping] = rounded(*spent);
-            left += Spent { running, waiting, sleeping, ..Spent::default() };
-            explain(column, &mut left);
+        let mut moves: Vec<_> = spent.iter().map(|totals| totals.map(|time| -time)).collect();
+        let sampled: Vec<_> = (0..spent.len()).filter(|&at| spent[at] != [0.0; 3]).collect();
+        let forwards = sampled.iter().map(|&at| (at, rounded(spent[at])));
+        let backwards = sampled.iter().rev().map(|&at| (at, [Nanos::ZERO; 3]));
+        let mut left = [Nanos::ZERO; 3];
+        for (at, new) in forwards.chain(backwards) {
+            let column = &mut columns[at];
+            for (layer, bucket) in SPENT_IN.into_iter().enumerate() {
+                let taken = (left[layer] + new[layer]).min(column[Bucket::Unknown as usize]);
+                left[layer] = left[layer] + new[layer] - taken;
+                column[Bucket::Unknown as usize] = column[Bucket::Unknown as usize] - taken;
+                column[bucket as usize] += taken;
+                moves[at][layer] += taken.0 as f64;
+            }
         }
-        sampled.into_iter().rev().for_each(|(column, _)| explain(column, &mut left));
-        columns
-    }
-}
-
-fn explain(column: &mut StateTimes, left: &mut Spent) {
-    let taken = left.taken_from(&mut column[Bucket::Unknown as usize]);
-    for (bucket, time, left) in [
-        (Bucket::Running, taken.running, &mut left.running),
-        (Bucket::Runnable, taken.waiting, &mut left.waiting),
-        (Bucket::Sleeping, taken.sleeping, &mut left.sleeping),
-    ] {
-        column[bucket as usize] += time;
-        *left = *left - time;
+        (columns, moves)
     }
 }
 

@@ -131,6 +131,30 @@ fn totals_take_the_place_of_unknown_time() {
     assert!(overview.waits.is_none());
 }
 
+/// The kernel counts a wait as it ends, and yet one thread never shows as more than one at work.
+#[test]
+fn a_late_total_takes_no_other_threads_time() {
+    let mut s = Script::with(0, |trace| {
+        trace.sees = Visibility { only_totals: true, only_samples: true, ..Visibility::default() }
+    });
+    let [busy, sleeper] = ["busy", "sleeper"].map(|name| s.thread(name));
+    let mut usage = |thread, from, to, times: [u64; 3]| {
+        let [running, waiting, sleeping] = times.map(Nanos::from_millis);
+        let spent = Spent { running, waiting, sleeping, ..Spent::default() };
+        let usage = |ts| Usage { ts, thread, start: Timestamp(from * MS), end: ts, spent };
+        s.at(to * MS).push(|ts| Event::Usage(usage(ts).into()));
+    };
+    usage(busy, 0, 50, [20, 0, 0]);
+    usage(busy, 50, 100, [30, 50, 0]);
+    usage(sleeper, 0, 100, [0, 0, 100]);
+    let (summary, builder) = read(&s.end(), &Request::default()).unwrap();
+    let overview = builder.finish(&summary, 20);
+    assert_agree(&overview.total, &summary.total.activity);
+    for (column, width) in overview.total.chunks(1).zip(overview.grid.widths()) {
+        assert!(sum(column, &Bucket::ACTIVE).abs_diff(width.0) < 1000, "{column:?}");
+    }
+}
+
 /// A burst after a long rest is drawn where it happened, and nothing is drawn before the first reading.
 #[test]
 fn a_counter_grows_only_since_the_round_before() {

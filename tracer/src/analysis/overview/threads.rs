@@ -155,11 +155,18 @@ impl Threads {
         }
     }
 
+    /// The charts of the threads that count in the total.
+    pub fn counted(&self) -> impl Iterator<Item = &States> {
+        let threads = self.charted.iter().filter_map(|&id| self.all.get(id));
+        threads.filter(|it| it.role.counts()).filter_map(|it| Some(&it.chart.as_ref()?.states))
+    }
+
     /// The targets and then the outsiders, busiest first. Those that a finding names have a place.
     pub fn rows(mut self, summary: &Summary, grid: Grid, most: usize) -> Vec<ThreadRow<'_>> {
         let named = named_in_findings(summary, most / 4);
         let is_named = |it: &ThreadSummary| named.contains(&(it.tid, &it.name));
-        let is_charted = |it: &&ThreadSummary| self.charted.contains(&it.utid);
+        let is_charted =
+ |it: &&ThreadSummary| self.all.get(it.utid).is_some_and(|it| it.chart.is_some());
         let mut threads: Vec<_> = summary.threads.iter().filter(is_charted).collect();
         threads.sort_by_key(|it| Reverse((is_named(it), it.activity.active())));
         let is_busy = |it: &ThreadSummary| it.activity.active().0 > summary.duration_ns.0 / NOTABLE;

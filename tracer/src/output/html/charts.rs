@@ -174,7 +174,6 @@ fn threads(overview: &Overview) -> Strips {
             state_shares(&row.states, if layer.key == absent { &[] } else { buckets }, grid)
         });
         let uncharted = shares(row.uncharted.iter().copied(), grid, 1000.0);
-
         let label = Label::new(thread_label(&row.thread.name, row.thread.tid));
         let tid = row.thread.tid.filter(|_| row.thread.in_scope);
         Strip { label, tid, values: values.chain([uncharted]).collect() }

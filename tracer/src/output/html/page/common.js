@@ -52,6 +52,9 @@ function offset(ns) {
 	return `${Number((ns / 10 ** power).toFixed(Math.max(places, 0)))}${unit}`;
 }
 
+/** The room to the right of a plot, for half of a label that stands at its very end. */
+const overhang = Math.max(...edges.map((ns) => offset(ns).length), 2) * 4;
+
 /** @type {(event: MouseEvent, lines: Line[]) => void} */
 function showTip(event, lines) {
 	const tip = byId("tip");

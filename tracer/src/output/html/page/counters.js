@@ -50,7 +50,7 @@ for (const counter of data.counters) {
 		{
 			grid: {
 				left: 70,
-				right: 10,
+				right: overhang,
 				top: 8,
 				bottom: 20,
 				outerBoundsMode: "none",

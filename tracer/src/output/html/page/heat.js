@@ -55,7 +55,7 @@ function drawHeat(host, { steps, counts }) {
 				orient: "horizontal",
 				itemWidth: 10,
 				padding: 2,
-				right: 6,
+				right: overhang - 2,
 				top: 0,
 			},
 			series: [

@@ -14,7 +14,7 @@ const snap = (x) => (innerWidth < 800 ? x : Math.round(x));
 /** @type {(height: number, top?: number) => Option["grid"]} */
 const plot = (height, top = 6) => ({
 	left: labelWidth(),
-	right: 8,
+	right: overhang,
 	top,
 	height,
 	outerBoundsMode: "none",
