@@ -11,11 +11,10 @@ use rustc_hash::FxHashMap;
 use super::summary::health;
 use super::summary::stacks::frame;
 use crate::analysis::off_cpu::{OffCpu, OffCpuBuilder, Place};
-use crate::analysis::summary::{self, Request};
+use crate::analysis::summary::{self, Request, Summary};
 use crate::text::escape;
 use crate::timeline::{Nanos, Stack};
 
-pub(super) const HOW_TO_RECORD: &str = "record with `schedtrace record --stacks`, which needs eBPF";
 pub(super) const SLEEPS_LACK_STACKS: &str =
     "sleeps and user code get stacks with `record --stacks`";
 
@@ -71,7 +70,7 @@ pub fn export(file: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
     let request = Request { rows: Some(1), ..Request::default() };
     let summary = summary::of_file_with(file, &request, &mut builder)?;
     let off_cpu = builder.finish();
-    ensure!(!off_cpu.stacks.is_empty(), "no wait in this trace has a stack; {HOW_TO_RECORD}");
+    ensure!(!off_cpu.stacks.is_empty(), why_no_stacks(&summary, &off_cpu));
     let mut out = BufWriter::new(out);
     write(&mut out, &off_cpu)?;
     out.flush()?;
@@ -85,7 +84,18 @@ pub fn export(file: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
     Ok(notices)
 }
 
-pub(super) fn write(out: &mut impl Write, off_cpu: &OffCpu) -> io::Result<()> {
+/// A stack is written after its wait, so a cut can take it away.
+pub(super) fn why_no_stacks(summary: &Summary, off_cpu: &OffCpu) -> String {
+    match (&summary.fault, off_cpu.has_sleeps) {
+        (Some(fault), _) => format!("{fault}, and no wait in what is left has a stack"),
+        (None, true) => "no wait here has a stack, since only long waits get one".into(),
+        (None, false) => {
+            "no wait here has a stack; record with `schedtrace record --stacks`, which needs eBPF".into()
+        }
+    }
+}
+
+fn write(out: &mut impl Write, off_cpu: &OffCpu) -> io::Result<()> {
     for (path, time) in paths(off_cpu, |_| true) {
         let word = |step: &Step| {
             escape::folded(&step.1) + if step.0 == Kind::Kernel { "_[k]" } else { "" }
@@ -93,4 +103,40 @@ pub(super) fn write(out: &mut impl Write, off_cpu: &OffCpu) -> io::Result<()> {
         writeln!(out, "{} {}", path.iter().map(word).collect::<Vec<_>>().join(";"), time.0)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::overview::tests::file_of;
+    use crate::analysis::summary::tests::story;
+    use crate::timeline::Event;
+    use crate::timeline::testing::Script;
+
+    fn folded(events: &[Event]) -> Result<String> {
+        let mut out = Vec::new();
+        export(file_of(events).path(), &mut out)?;
+        Ok(String::from_utf8(out)?)
+    }
+
+    /// The lines hold all blocked time, outermost frame first.
+    #[test]
+    fn lines_add_up_to_blocked_time() {
+        let stuck = "worker;vfs_read_[k];folio_wait_bit_[k] 8000000\n";
+        assert_eq!(folded(&story(|_| {})).unwrap(), format!("{stuck}worker;[no stack] 20000000\n"));
+        assert_eq!(folded(&story(|trace| trace.sees.stacks = false)).unwrap(), stuck);
+    }
+
+    /// Only a whole trace that was recorded without `--stacks` is told to use it.
+    #[test]
+    fn a_lack_of_stacks_names_its_cause() {
+        for (events, cause) in [
+            (Script::with(1, |trace| trace.sees.stacks = false).end(), "record --stacks"),
+            (Script::new(1).end(), "only long waits"),
+            (Script::new(1).events, "cut short"),
+        ] {
+            let error = folded(&events).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
 }

@@ -4,7 +4,7 @@ use super::charts::{self, Layer, Strips};
 use super::{Data, LICENCES, Label};
 use crate::analysis::overview::Overview;
 use crate::analysis::summary::{Activity, FindingKind, Summary, Verdict};
-use crate::output::folded::{HOW_TO_RECORD, SLEEPS_LACK_STACKS};
+use crate::output::folded::{SLEEPS_LACK_STACKS, why_no_stacks};
 use crate::output::summary::{columns, findings, health, thread_label};
 use crate::output::table::Column;
 use crate::text::escape::html;
@@ -25,7 +25,7 @@ pub fn body(summary: &Summary, overview: &Overview, data: &Data) -> String {
         section("Over time", over_time(summary, overview, data)),
         section("Time by state", states(summary, overview)),
         section("Who waits for whom", waiting(summary, data)),
-        section("Off-CPU flame graph", flame(overview, data)),
+        section("Off-CPU flame graph", flame(summary, overview, data)),
         section("Counters", counters(data)),
     ];
     let report =
@@ -243,9 +243,9 @@ fn waiting(summary: &Summary, data: &Data) -> String {
     format!(r#"<div class="pair">{holders}{wakers}</div>"#)
 }
 
-fn flame(overview: &Overview, data: &Data) -> String {
+fn flame(summary: &Summary, overview: &Overview, data: &Data) -> String {
     if data.flames.is_empty() {
-        return note(&format!("No wait here has a stack; {HOW_TO_RECORD}."));
+        return note(&format!("There is none: {}.", why_no_stacks(summary, &overview.off_cpu)));
     }
     let buttons =
         data.flames.iter().map(|it| format!(r#"<button type="button">{}</button>"#, it.title));

@@ -1,10 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::analysis::overview::tests::{file_of, read};
+use crate::analysis::overview::tests::read;
 use crate::analysis::summary::Request;
-use crate::analysis::summary::tests::story;
-use crate::output::folded;
 use crate::timeline::testing::{Script, config, stream};
 use crate::timeline::*;
 
@@ -12,12 +10,6 @@ fn page_of(events: &[Event]) -> String {
     let request = Request { rows: Some(ROWS), ..Request::default() };
     let (summary, builder) = read(events, &request).unwrap();
     page(&summary, &builder.finish(&summary, ROWS)).unwrap()
-}
-
-fn folded_of(events: &[Event]) -> anyhow::Result<String> {
-    let mut out = Vec::new();
-    folded::export(file_of(events).path(), &mut out)?;
-    Ok(String::from_utf8(out)?)
 }
 
 proptest! {
@@ -30,17 +22,6 @@ proptest! {
         prop_assert_eq!(page.matches("<script").count(), 3);
         prop_assert!(!page.contains(|it| escape::is_unsafe_on_screen(it) && !"\n\t".contains(it)));
     }
-}
-
-/// Folded lines hold all blocked time, outermost frame first, and a trace without stacks says how to get them.
-#[test]
-fn folded_lines_add_up_to_blocked_time() {
-    let events = story(|_| {});
-    let stuck = "worker;vfs_read_[k];folio_wait_bit_[k] 8000000\n";
-    assert_eq!(folded_of(&events).unwrap(), format!("{stuck}worker;[no stack] 20000000\n"));
-    assert_eq!(folded_of(&story(|trace| trace.sees.stacks = false)).unwrap(), stuck);
-    let error = folded_of(&Script::new(1).end()).unwrap_err();
-    assert!(error.to_string().contains("record --stacks"), "{error}");
 }
 
 /// With a thousand busy CPUs, and deep stacks of long names that all need escaping, the page stays under 5 MB.
