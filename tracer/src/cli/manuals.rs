@@ -4,8 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use super::Cli;
 
@@ -46,7 +47,28 @@ pub fn man(args: ManArgs) -> Result<ExitCode> {
             format!("there is no command '{name}'; the commands are {}", names.join(", "))
         })?,
     };
-    let page = clap_mangen::Man::new(command.clone())
-        .source(format!("{NAME} {}", env!("CARGO_PKG_VERSION")));
-    super::print(|out| page.render(out)).map(|()| ExitCode::SUCCESS)
+    super::print(|out| page(command.clone()).render(out)).map(|()| ExitCode::SUCCESS)
+}
+
+/// The synopsis is that of `--help`, since the generator's own leaves out each option's value.
+fn page(mut command: Command) -> Man {
+    let usage = command.render_usage().to_string();
+    let synopsis = usage.trim_start_matches("Usage: ").to_owned();
+    Man::new(command.override_usage(synopsis)).source(format!("{NAME} {}", env!("CARGO_PKG_VERSION")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A synopsis shows what must be typed: an option with its value, and `--` before a command.
+    #[test]
+    fn a_synopsis_can_be_typed() {
+        let (mut all, mut text) = (Cli::command(), Vec::new());
+        all.build();
+        let watch = all.find_subcommand("watch").unwrap().clone();
+        page(watch).render_synopsis_section(&mut text).unwrap();
+        let text = String::from_utf8(text).unwrap().replace(r"\-", "-");
+        assert!(text.contains(r"watch\fR [OPTIONS] --output <DIR> [-- <COMMAND>...]"), "{text}");
+    }
 }
