@@ -84,10 +84,9 @@ impl History {
 
     pub(super) fn interrupt(&self, waker: Waker) -> Option<String> {
         match waker {
-            Waker::Irq(line) => Some(match self.catalog.irqs.get(&line) {
-                Some(name) => format!("IRQ {line} {name}"),
-                None => format!("IRQ {line}"),
-            }),
+            Waker::Irq(line) => {
+ Some(crate::text::interrupts::irq(line, self.catalog.irqs.get(&line).map(|it| &**it)))
+}
             Waker::Softirq(vector) => vector.name().map(|name| format!("softirq {name}")),
             _ => None,
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Omitted, Tally};
 use crate::analysis::Window;
+use crate::text::interrupts;
 use crate::timeline::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -169,10 +170,7 @@ pub fn describe(owner: Owner, catalog: &Catalog) -> Option<Name> {
         Owner::Thread(_) | Owner::Process(_) | Owner::System => return None,
         Owner::Cpu(cpu) => format!("CPU {cpu}"),
         Owner::Softirq(vector) => vector.name().map_or_else(|| vector.to_string(), Into::into),
-        Owner::Irq(line) => match catalog.irqs.get(&line) {
-            Some(name) => format!("IRQ {line} {name}"),
-            None => format!("IRQ {line}"),
-        },
+        Owner::Irq(line) => interrupts::irq(line, catalog.irqs.get(&line).map(|it| &**it)),
         Owner::Cgroup(id) => match catalog.cgroups.get(&id) {
             Some(cgroup) => return Some(cgroup.path.clone()),
             None => format!("cgroup {id}"),

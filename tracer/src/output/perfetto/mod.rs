@@ -24,7 +24,7 @@ use self::ftrace::{Ftrace, Task};
 use self::packets::Packets;
 use self::tasks::{Numbers, ShownProcess, ShownThread};
 use crate::fxt;
-use crate::text::escape;
+use crate::text::{escape, interrupts};
 use crate::timeline::*;
 
 /// Returns what the user should know of the result, one sentence each. An error in writing is an
@@ -196,14 +196,8 @@ impl Names {
     fn waker(&self, waker: Waker) -> String {
         match waker {
             Waker::Timer => "timer".into(),
-            Waker::Irq(line) => match self.0.irqs.get(&line) {
-                Some(name) => format!("irq {line} {name}"),
-                None => format!("irq {line}"),
-            },
-            Waker::Softirq(vector) => match vector.name() {
-                Some(name) => format!("softirq {name}"),
-                None => format!("softirq {vector}"),
-            },
+            Waker::Irq(line) => interrupts::irq(line, self.0.irqs.get(&line).map(|it| &**it)),
+            Waker::Softirq(vector) => interrupts::softirq(vector),
             Waker::Interrupt => "interrupt".into(),
             Waker::Thread(_) | Waker::Unknown => "unknown".into(),
         }

@@ -4,8 +4,8 @@ use super::time;
 use crate::analysis::Latency;
 use crate::analysis::summary::{Activity, ThreadSummary, Throttling};
 use crate::output::table::Column;
-use crate::text::escape;
 use crate::text::units::*;
+use crate::text::{escape, shorten};
 use crate::timeline::{Name, Nanos, Tid};
 
 pub fn identity<'a, T>(thread: fn(&T) -> &ThreadSummary) -> Vec<Column<'a, T>>
@@ -60,13 +60,8 @@ pub fn thread_label(name: &Name, tid: Option<Tid>) -> String {
     format!("{} ({})", escape::text(name), or_unknown(tid, |tid| tid.to_string()))
 }
 
-/// The end of a long path says most.
 pub fn cgroup(path: Option<&Name>, room: usize) -> String {
-    let path = or_unknown(path, escape::terminal);
-    match path.chars().count().checked_sub(room) {
-        None | Some(0) => path,
-        Some(excess) => std::iter::once('…').chain(path.chars().skip(excess + 1)).collect(),
-    }
+    shorten::tail(&or_unknown(path, escape::terminal), room)
 }
 
 pub fn limit(throttling: &Throttling) -> String {

@@ -4,7 +4,7 @@ use super::columns::*;
 use super::*;
 use crate::analysis::summary::*;
 use crate::output::table::Column;
-use crate::text::escape;
+use crate::text::{escape, interrupts};
 use crate::timeline::Timestamp;
 
 type Thread<'a> = &'a ThreadSummary;
@@ -158,10 +158,8 @@ pub fn waker(waker: &NamedWaker) -> String {
             or_unknown(name.as_ref(), |it| thread_label(it, *tid))
         }
         NamedWaker::Timer => "timer".into(),
-        NamedWaker::Irq { line, name } => {
-            format!("IRQ {line} {}", name.as_deref().unwrap_or(UNKNOWN))
-        }
-        NamedWaker::Softirq { name, .. } => format!("softirq {}", name.unwrap_or(UNKNOWN)),
+        NamedWaker::Irq { line, name } => interrupts::irq(*line, name.as_deref()),
+        NamedWaker::Softirq { vector, .. } => interrupts::softirq(*vector),
         NamedWaker::Interrupt => "interrupt".into(),
         NamedWaker::Unknown => "unknown".into(),
     }

@@ -1,6 +1,6 @@
 //! What a row says in each column. All of it is safe on a terminal.
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::arrangement::{id, name, uninterruptible};
 use super::columns::Column;
@@ -8,6 +8,7 @@ use crate::analysis::summary::live::*;
 use crate::analysis::summary::{Holder, policy_name};
 use crate::output::summary::holder_label;
 use crate::text::escape;
+use crate::text::shorten::{head, tail};
 use crate::text::units::*;
 use crate::timeline::{Name, Nanos, State};
 
@@ -144,29 +145,4 @@ fn now(row: &Row) -> String {
         State::Unknown => UNKNOWN,
     };
     now.delayed_for.map_or(doing.into(), |time| format!("{doing} {}", duration(time)))
-}
-
-/// How many of the characters fit beside an ellipsis.
-fn fitting(characters: impl Iterator<Item = char>, room: usize) -> usize {
-    let mut used = 1;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used <= room
-    };
-    characters.take_while(fits).map(char::len_utf8).sum()
-}
-
-fn head(text: &str, room: usize) -> String {
-    match text.width() <= room {
-        true => text.into(),
-        false => format!("{}…", &text[..fitting(text.chars(), room)]),
-    }
-}
-
-/// The end of a long path says most.
-fn tail(text: &str, room: usize) -> String {
-    match text.width() <= room {
-        true => text.into(),
-        false => format!("…{}", &text[text.len() - fitting(text.chars().rev(), room)..]),
-    }
 }
