@@ -115,7 +115,9 @@ impl Arrangement {
                 let name = name(row).filter(|_| self.sort == Sort::Name);
                 // One that has not run for want of a CPU may look like one that had no work.
                 let activity = row.figures.activity.active() + row.figures.unseen;
-                (Reverse(self.sort.rank(row)), name, Reverse(activity), row.key, index)
+                // Cgroups come in the order of their paths, so a parent stays above its only child.
+                let key = (self.grouping != Grouping::Cgroups).then_some(row.key);
+                (Reverse(self.sort.rank(row)), name, Reverse(activity), key, index)
             })
             .collect();
         ranked.sort_unstable();

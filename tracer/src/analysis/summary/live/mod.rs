@@ -13,6 +13,7 @@ use std::cmp::Reverse;
 
 use self::books::Books;
 pub use self::model::*;
+use crate::analysis::context::holds;
 use crate::timeline::*;
 
 #[derive(Debug, Default)]
@@ -76,14 +77,10 @@ impl Period {
     }
 
     /// A cgroup's threads with at least a tenth of its worst delay or, if none, of its longest run.
-    /// One without threads of its own stands for those below it.
     pub fn worst_hit(&self, cgroup: &Row) -> Vec<Utid> {
-        let path = cgroup.labels.cgroup.as_ref();
-        let is_member = |thread: &&Row| match (path, &thread.labels.cgroup) {
-            (Some(outer), Some(inner)) if cgroup.figures.activity.observed_ns == Nanos::ZERO => {
-                quotas::holds(outer, inner)
-            }
-            (_, own) => own.as_ref() == path,
+        let is_member = |thread: &&Row| match (&cgroup.labels.cgroup, &thread.labels.cgroup) {
+            (Some(outer), Some(inner)) => holds(outer, inner),
+            (outer, inner) => outer == inner,
         };
         let mut members: Vec<_> = self.threads.iter().filter(is_member).collect();
         let cost = |row: &Row| (row.figures.delay, row.figures.activity.running_ns);

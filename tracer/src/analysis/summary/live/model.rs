@@ -25,8 +25,9 @@ pub struct Period {
 pub enum Key {
     Thread(Utid),
     Process(Upid),
-    /// `None` holds the threads whose cgroup is unknown.
-    Cgroup(Option<CgroupId>),
+    /// With all below it. It goes by a hash of its path, since one without threads may have no id.
+    /// The threads whose cgroup is unknown have a row too.
+    Cgroup(u64),
 }
 
 #[derive(Clone, Debug)]

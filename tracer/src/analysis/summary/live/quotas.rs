@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::context::holds;
 use crate::timeline::*;
 
 #[derive(Debug, Default)]
@@ -30,10 +31,4 @@ impl Quotas {
         let binding = self.withheld.iter().filter(|(id, _)| binds(**id) == Some(true));
         binding.map(|(&id, &time)| (id, time)).max_by_key(|&(_, time)| time)
     }
-}
-
-/// Whether the cgroup at `inner` is the one at `outer`, or lies below it.
-pub(super) fn holds(Name(outer): &Name, Name(inner): &Name) -> bool {
-    let below = inner.strip_prefix(&**outer);
-    below.is_some_and(|below| below.is_empty() || below.starts_with(b"/") || **outer == *b"/")
 }

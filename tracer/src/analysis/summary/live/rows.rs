@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use super::model::*;
 use super::sheet::{GroupSheet, Sheet};
+use crate::analysis::context::lineage;
 use crate::analysis::summary::members::Members;
 use crate::timeline::*;
 
@@ -83,20 +85,37 @@ impl Rows {
         for process in self.open_processes.iter().map(|(upid, _)| upid).collect::<Vec<_>>() {
             self.end_process(process, names);
         }
-        withheld.keys().for_each(|&id| _ = self.cgroups.entry(Some(id)).or_default());
-        let cgroup_row = |(id, sheet): (Option<CgroupId>, GroupSheet)| {
-            let labels = Labels { cgroup: path(id, names.catalog), ..Labels::default() };
-            let mut row = group_row(Key::Cgroup(id), labels, sheet, names);
-            if let Some(&time) = id.and_then(|id| withheld.get(&id)) {
-                let Figures { activity, delay, .. } = &mut row.figures;
-                (activity.throttled_ns, *delay, row.has_ended) =
-                    (Some(time), time.max(*delay), false);
-            }
-            row
-        };
-        let cgroups = self.cgroups.into_iter().map(cgroup_row).collect();
+        let cgroups = cgroup_rows(self.cgroups, withheld, names);
         (self.total.figures(names.catalog, names.members), [self.threads, self.processes, cgroups])
     }
+}
+
+/// Each cgroup counts in all above it too.
+fn cgroup_rows(
+    own: BTreeMap<Option<CgroupId>, GroupSheet>,
+    withheld: &BTreeMap<CgroupId, Nanos>,
+    names: Names,
+) -> Vec<Row> {
+    let mut tree = BTreeMap::<Option<Name>, (GroupSheet, Option<Nanos>)>::new();
+    for (id, sheet) in own {
+        match path(id, names.catalog) {
+            Some(path) => lineage(&path).for_each(|it| tree.entry(Some(it)).or_default().0.merge(&sheet)),
+            None => tree.entry(None).or_default().0.merge(&sheet),
+        }
+    }
+    for (&id, &time) in withheld {
+        *tree.entry(path(Some(id), names.catalog)).or_default().1.get_or_insert_default() += time;
+    }
+    let row = |(cgroup, (sheet, withheld)): (Option<Name>, (GroupSheet, Option<Nanos>))| {
+        let key = Key::Cgroup(foldhash::quality::FixedState::default().hash_one(&cgroup));
+        let mut row = group_row(key, Labels { cgroup, ..Labels::default() }, sheet, names);
+        if let Some(time) = withheld {
+            let Figures { activity, delay, .. } = &mut row.figures;
+            (activity.throttled_ns, *delay, row.has_ended) = (Some(time), time.max(*delay), false);
+        }
+        row
+    };
+    tree.into_iter().map(row).collect()
 }
 
 fn group_row(key: Key, labels: Labels, sheet: GroupSheet, names: Names) -> Row {

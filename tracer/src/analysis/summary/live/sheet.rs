@@ -89,13 +89,21 @@ impl Sheet {
 
 impl GroupSheet {
     pub fn add(&mut self, thread: &Sheet, is_living: bool) {
-        self.living += u64::from(is_living);
-        self.account.add(&thread.totals);
+        self.absorb(&thread.totals, thread, is_living.into());
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.absorb(&other.account.totals, &other.rest, other.living);
+    }
+
+    fn absorb(&mut self, totals: &Totals, other: &Sheet, living: u64) {
+        self.living += living;
+        self.account.add(totals);
         let rest = &mut self.rest;
-        rest.suspects.merge(&thread.suspects, |_| true);
-        thread.obstacles.iter().for_each(|&(obstacle, time)| rest.charge(obstacle, time));
-        rest.unseen += thread.unseen;
-        if let Some((cgroup, time)) = thread.likely_quota {
+        rest.suspects.merge(&other.suspects, |_| true);
+        other.obstacles.iter().for_each(|&(obstacle, time)| rest.charge(obstacle, time));
+        rest.unseen += other.unseen;
+        if let Some((cgroup, time)) = other.likely_quota {
             let (known, total) = rest.likely_quota.get_or_insert((cgroup, Nanos::ZERO));
             if *known == cgroup {
                 *total += time;

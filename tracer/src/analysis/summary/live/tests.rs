@@ -36,6 +36,14 @@ fn usage(script: &mut Script, thread: Utid, running: u64, waiting: u64) {
         .push(|ts| Event::Usage(Usage { ts, thread, start: Timestamp(0), end: ts, spent }.into()));
 }
 
+fn thread_in(script: &mut Script, cgroup: &str) -> Utid {
+    let thread = script.thread(cgroup);
+    let (id, path) = (CgroupId(thread.0), cgroup.into());
+    script.push(|_| Event::Cgroup(CgroupInfo { id, path, quota: None }.into()));
+    script.redeclare(thread, |info| info.context.cgroup = Some(id));
+    thread
+}
+
 /// A thread that starves shows in each period while it does, and none of its wait counts twice.
 #[test]
 fn a_wait_counts_before_it_ends() {
@@ -113,10 +121,7 @@ fn samples_show_a_starving_thread() {
 fn samples_suspect_a_quota() {
     let (mut live, mut script) = (Live::default(), sampled());
     let threads = ["/pod", "/pod/app", "/podium"].map(|path| {
-        let thread = script.thread(path);
-        let (id, path) = (CgroupId(thread.0), path.into());
-        script.push(|_| Event::Cgroup(CgroupInfo { id, path, quota: None }.into()));
-        script.redeclare(thread, |info| info.context.cgroup = Some(id));
+        let thread = thread_in(&mut script, path);
         usage(&mut script, thread, 200, 800);
         thread
     });
@@ -133,7 +138,27 @@ fn samples_suspect_a_quota() {
     let quota = Cause::Quota(Some("/pod".into()));
     assert_eq!(causes, [quota.clone(), quota, Cause::Held(Holder::Unknown)]);
     let throttled = period.cgroups.iter().map(|row| millis(row.figures.activity.throttled_ns));
-    assert_eq!(throttled.collect::<Vec<_>>(), [Some(800), None, None]);
+    assert_eq!(throttled.collect::<Vec<_>>(), [None, Some(800), None, None]);
+}
+
+/// A cgroup's row holds all below it, even if the stream has never named it.
+#[test]
+fn cgroups_count_in_their_ancestors() {
+    let (mut live, mut script) = (Live::default(), sampled());
+    let threads = [("/pod/a", 100), ("/pod/b", 200), ("/podium", 400)].map(|(path, waiting)| {
+        let thread = thread_in(&mut script, path);
+        usage(&mut script, thread, 0, waiting);
+        thread
+    });
+    let period = cut(&mut live, &mut script, 1000);
+    let row = |it: &Row| (it.labels.cgroup.clone().unwrap(), it.figures.threads, it.figures.delay.0 / MS);
+    let expected =
+        [("/", 3, 700), ("/pod", 2, 300), ("/pod/a", 1, 100), ("/pod/b", 1, 200), ("/podium", 1, 400)];
+    assert_eq!(
+        period.cgroups.iter().map(row).collect::<Vec<_>>(),
+        expected.map(|(path, threads, delay)| (path.into(), threads, delay))
+    );
+    assert_eq!(period.worst_hit(&period.cgroups[1]), [threads[1], threads[0]]);
 }
 
 /// Of a flood of short-lived processes only some keep a row, for one period, yet all their time counts.
@@ -165,7 +190,9 @@ proptest! {
             let period = live.cut(Timestamp(0), None);
             let observed = |row: &Row| row.figures.activity.observed_ns;
             prop_assert!(period.threads.iter().all(|row| observed(row) <= period.length()));
-            for rows in [&period.threads, &period.processes, &period.cgroups] {
+            let is_outermost = |row: &&Row| row.labels.cgroup.as_ref().is_none_or(|it| *it.0 == *b"/");
+            let outermost: Vec<_> = period.cgroups.iter().filter(is_outermost).cloned().collect();
+            for rows in [&period.threads, &period.processes, &outermost] {
                 prop_assert_eq!(rows.iter().map(observed).sum::<Nanos>(), period.total.activity.observed_ns);
             }
         }
