@@ -86,6 +86,7 @@ impl FlightBuffer {
     /// Time passes although nothing happens. Give it `Capture::reached` after each poll.
     pub fn advance(&mut self, reached: Timestamp) {
         self.reached = self.reached.max(reached);
+        self.fold_old_chunks();
     }
 
     /// Keeps all from this moment on too, however long ago it is, memory permitting.
@@ -136,6 +137,13 @@ impl FlightBuffer {
         self.reached = self.now();
         self.bytes += self.filling.bytes();
         self.chunks.push_back(Arc::new(std::mem::take(&mut self.filling)));
+        self.filling.events = self.fold_old_chunks();
+        self.filling.events.reserve_exact(CHUNK_EVENTS);
+    }
+
+    /// Returns the emptied list of events of one of them, if there is one to be had.
+    fn fold_old_chunks(&mut self) -> Vec<Event> {
+        let mut spare = Vec::new();
         let expired = self.held.min(self.reached - self.span);
         while let Some(oldest) =
             self.chunks.pop_front_if(|oldest| self.bytes > self.memory || oldest.end() <= expired)
@@ -158,15 +166,15 @@ impl FlightBuffer {
             }
             if let Some(Chunk { mut events, .. }) = Arc::into_inner(oldest) {
                 events.clear();
-                self.filling.events = events;
+                spare = events;
             }
         }
-        self.filling.events.reserve_exact(CHUNK_EVENTS);
         self.peak = self.peak.max(self.bytes);
         if self.peak > 2 * self.bytes + WORTH_GIVING_BACK {
             self.peak = self.bytes;
             crate::allocator::give_back_freed_memory();
         }
+        spare
     }
 }
 

@@ -53,6 +53,15 @@ fn it_keeps_the_span_within_its_memory() {
     assert!((400..600).contains(&tight.last(Nanos(2000)).unwrap().duration().0));
 }
 
+/// Events go once they are old, although no others come to push them out.
+#[test]
+fn a_quiet_stream_lets_go_of_its_past() {
+    let mut buffer = filled(&ticking(100).events, Nanos(2000), usize::MAX);
+    assert!(buffer.bytes > 0);
+    buffer.advance(Timestamp(5000));
+    assert_eq!((buffer.bytes, buffer.last(Nanos(2000)).unwrap().duration()), (0, Nanos(2000)));
+}
+
 /// A clip stays as it is while the buffer moves on.
 #[test]
 fn a_clip_outlives_its_events() {
