@@ -7,8 +7,9 @@ pub(crate) mod launch;
 pub mod merge;
 mod names;
 pub mod normaliser;
-pub(crate) mod perf;
-pub(crate) mod proc;
+mod perf;
+mod proc;
+mod sampled;
 pub(crate) mod scope;
 pub(crate) mod source;
 

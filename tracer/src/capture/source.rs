@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::ebpf::{EbpfCapture, Probes, Sizes, check_capabilities};
 use super::perf::{Reach, Rings};
-use super::proc::{self, ProcCapture};
+use super::sampled::{self, SampledCapture};
 use super::{Capture, EventSink, Health, Options, online_cpus};
 use crate::timeline::{Source, Timestamp};
 
 /// A source that has proved to work, and lacks only its output.
 pub enum Prepared {
     Ebpf(Box<Probes>),
-    Proc(Box<proc::Prepared>),
+    Sampled(Box<sampled::Prepared>),
 }
 
 pub struct Choice {
@@ -25,7 +25,7 @@ pub struct Choice {
 
 pub enum AnyCapture<S> {
     Ebpf(Box<EbpfCapture<S>>),
-    Proc(Box<ProcCapture<S>>),
+    Sampled(Box<SampledCapture<S>>),
 }
 
 /// The source that the options name, or else the best that works.
@@ -89,14 +89,16 @@ fn perf(options: &Options) -> Result<Prepared> {
 }
 
 fn sweeps(options: &Options, rings: Option<Rings>) -> Result<Prepared> {
-    Ok(Prepared::Proc(proc::Prepared::new(options.clone(), rings)?.into()))
+    Ok(Prepared::Sampled(sampled::Prepared::new(options.clone(), rings)?.into()))
 }
 
 impl Prepared {
     pub fn start<S: EventSink>(self, sink: S) -> Result<AnyCapture<S>> {
         Ok(match self {
             Self::Ebpf(probes) => AnyCapture::Ebpf(EbpfCapture::start(*probes, sink)?.into()),
-            Self::Proc(prepared) => AnyCapture::Proc(ProcCapture::start(*prepared, sink)?.into()),
+            Self::Sampled(prepared) => {
+                AnyCapture::Sampled(SampledCapture::start(*prepared, sink)?.into())
+            }
         })
     }
 }
@@ -105,7 +107,7 @@ macro_rules! either {
     ($any:expr, $capture:ident => $call:expr) => {
         match $any {
             AnyCapture::Ebpf($capture) => $call,
-            AnyCapture::Proc($capture) => $call,
+            AnyCapture::Sampled($capture) => $call,
         }
     };
 }

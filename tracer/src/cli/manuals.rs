@@ -54,7 +54,8 @@ pub fn man(args: ManArgs) -> Result<ExitCode> {
 fn page(mut command: Command) -> Man {
     let usage = command.render_usage().to_string();
     let synopsis = usage.trim_start_matches("Usage: ").to_owned();
-    Man::new(command.override_usage(synopsis)).source(format!("{NAME} {}", env!("CARGO_PKG_VERSION")))
+    Man::new(command.override_usage(synopsis))
+        .source(format!("{NAME} {}", env!("CARGO_PKG_VERSION")))
 }
 
 #[cfg(test)]

@@ -61,7 +61,8 @@ impl Destination {
             let space = stdout.metadata()?.is_file().then(|| fstatvfs(&stdout).ok()).flatten();
             (Target::Stdout(stdout), space)
         } else if ["/dev/fd", "/proc/self/fd"].iter().any(|own| directory_of(path) == *own) {
-            let pipe = open_inherited(path).map_err(|error| cannot_write(path, &invoker, &error))?;
+            let pipe =
+                open_inherited(path).map_err(|error| cannot_write(path, &invoker, &error))?;
             (Target::Stream(path.into(), pipe), None)
         } else {
             let checked = invoker.act(|| check(path, force));

@@ -90,7 +90,8 @@ pub(super) fn why_no_stacks(summary: &Summary, off_cpu: &OffCpu) -> String {
         (Some(fault), _) => format!("{fault}, and no wait in what is left has a stack"),
         (None, true) => "no wait here has a stack, since only long waits get one".into(),
         (None, false) => {
-            "no wait here has a stack; record with `schedtrace record --stacks`, which needs eBPF".into()
+            "no wait here has a stack; record with `schedtrace record --stacks`, which needs eBPF"
+                .into()
         }
     }
 }

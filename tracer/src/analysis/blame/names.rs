@@ -84,9 +84,10 @@ impl History {
 
     pub(super) fn interrupt(&self, waker: Waker) -> Option<String> {
         match waker {
-            Waker::Irq(line) => {
- Some(crate::text::interrupts::irq(line, self.catalog.irqs.get(&line).map(|it| &**it)))
-}
+            Waker::Irq(line) => Some(crate::text::interrupts::irq(
+                line,
+                self.catalog.irqs.get(&line).map(|it| &**it),
+            )),
             Waker::Softirq(vector) => vector.name().map(|name| format!("softirq {name}")),
             _ => None,
         }

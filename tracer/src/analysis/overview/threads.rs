@@ -166,7 +166,7 @@ impl Threads {
         let named = named_in_findings(summary, most / 4);
         let is_named = |it: &ThreadSummary| named.contains(&(it.tid, &it.name));
         let is_charted =
- |it: &&ThreadSummary| self.all.get(it.utid).is_some_and(|it| it.chart.is_some());
+            |it: &&ThreadSummary| self.all.get(it.utid).is_some_and(|it| it.chart.is_some());
         let mut threads: Vec<_> = summary.threads.iter().filter(is_charted).collect();
         threads.sort_by_key(|it| Reverse((is_named(it), it.activity.active())));
         let is_busy = |it: &ThreadSummary| it.activity.active().0 > summary.duration_ns.0 / NOTABLE;

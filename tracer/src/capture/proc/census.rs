@@ -6,12 +6,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::thread::CapabilitySet;
 
-use super::Note;
 use super::files::{self, Files, Progress, TaskId};
 use super::members::{Adoption, Members, numbered};
 use super::quotas::Quotas;
+use super::{Note, may_trace};
 use crate::capture::cgroups::Mount;
 use crate::capture::scope::Scope;
 use crate::clock;
@@ -222,18 +221,5 @@ impl Census {
                 count.remove();
             }
         }
-    }
-}
-
-/// Reading a thread's system call takes the right to attach a debugger, and Yama logs each refusal.
-pub fn may_trace(root: &Path, only_descendants: bool) -> bool {
-    let rule = fs::read_to_string(root.join("sys/kernel/yama/ptrace_scope")).unwrap_or_default();
-    let held = rustix::thread::capabilities(None).map(|held| held.effective);
-    let is_privileged = held.is_ok_and(|held| held.contains(CapabilitySet::SYS_PTRACE));
-    match rule.trim() {
-        "" | "0" => true,
-        "1" => is_privileged || only_descendants,
-        "2" => is_privileged,
-        _ => false,
     }
 }

@@ -245,15 +245,4 @@ fn switches(counts: &TaskCounts) -> u64 {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A switch that a reading counts before it is traced, or after, is shown once.
-    #[test]
-    fn a_reading_that_races_a_switch_adds_none() {
-        let mut balance = Balance::default();
-        let spans = [(11, 10, 1), (9, 10, 0), (7, 10, 1), (13, 10, 0), (15, 10, 0)];
-        let added = spans.map(|(counted, traced, doubt)| balance.settle(counted, traced, doubt));
-        assert_eq!(added, [0, 0, 0, 0, 5]);
-    }
-}
+mod tests;

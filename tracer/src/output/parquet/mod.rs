@@ -79,19 +79,15 @@ impl Read for Tee<'_> {
     }
 }
 
-fn write(
-    survey: Survey,
-    source: impl Read,
-    folder: &Path,
-    invoker: &Invoker,
-) -> Result<Exported> {
+fn write(survey: Survey, source: impl Read, folder: &Path, invoker: &Invoker) -> Result<Exported> {
     let (origin, caveats) = (Origin::of(&survey), survey.caveats().to_vec());
     let (folder, drafts) = invoker.act(|| {
         let folder = Folder::create(folder)?;
         let drafts = TABLES.iter().map(|table| folder.draft(table)).collect::<Result<Vec<_>>>()?;
         Ok((folder, drafts))
     })?;
-    let start = |(table, draft): (_, &Draft)| TableWriter::new(table, &origin, draft.file.try_clone()?);
+    let start =
+        |(table, draft): (_, &Draft)| TableWriter::new(table, &origin, draft.file.try_clone()?);
     let mut writers: Vec<_> = TABLES.iter().zip(&drafts).map(start).collect::<Result<_>>()?;
     survey.stream(source, |table, rows| {
         let mut own = writers.iter_mut().filter(|writer| writer.table.name == table.name);

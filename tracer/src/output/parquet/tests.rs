@@ -52,7 +52,8 @@ fn a_trace_that_changes_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let plain = zstd::decode_all(File::open(fixture()).unwrap()).unwrap();
     let survey = Survey::of(&plain[..]).unwrap();
-    let error = write(survey, &plain[..plain.len() - 8], folder.path(), &Invoker::Root).err().unwrap();
+    let error =
+        write(survey, &plain[..plain.len() - 8], folder.path(), &Invoker::Root).err().unwrap();
     assert!(error.to_string().contains("changed"), "{error}");
     assert_eq!(files(folder.path()), [] as [PathBuf; 0]);
 }

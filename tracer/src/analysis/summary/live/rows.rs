@@ -99,7 +99,9 @@ fn cgroup_rows(
     let mut tree = BTreeMap::<Option<Name>, (GroupSheet, Option<Nanos>)>::new();
     for (id, sheet) in own {
         match path(id, names.catalog) {
-            Some(path) => lineage(&path).for_each(|it| tree.entry(Some(it)).or_default().0.merge(&sheet)),
+            Some(path) => {
+                lineage(&path).for_each(|it| tree.entry(Some(it)).or_default().0.merge(&sheet))
+            }
             None => tree.entry(None).or_default().0.merge(&sheet),
         }
     }

@@ -151,9 +151,15 @@ fn cgroups_count_in_their_ancestors() {
         thread
     });
     let period = cut(&mut live, &mut script, 1000);
-    let row = |it: &Row| (it.labels.cgroup.clone().unwrap(), it.figures.threads, it.figures.delay.0 / MS);
-    let expected =
-        [("/", 3, 700), ("/pod", 2, 300), ("/pod/a", 1, 100), ("/pod/b", 1, 200), ("/podium", 1, 400)];
+    let row =
+        |it: &Row| (it.labels.cgroup.clone().unwrap(), it.figures.threads, it.figures.delay.0 / MS);
+    let expected = [
+        ("/", 3, 700),
+        ("/pod", 2, 300),
+        ("/pod/a", 1, 100),
+        ("/pod/b", 1, 200),
+        ("/podium", 1, 400),
+    ];
     assert_eq!(
         period.cgroups.iter().map(row).collect::<Vec<_>>(),
         expected.map(|(path, threads, delay)| (path.into(), threads, delay))

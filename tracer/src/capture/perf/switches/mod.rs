@@ -5,9 +5,9 @@ mod threads;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Reach, Record, Rings, is_in_first_pid_namespace};
+use super::{Reach, Record, Rings};
 use crate::capture::EventSink;
-use crate::capture::proc::{Adoption, Identity, Place, Roster, TaskId};
+use crate::capture::proc::{Adoption, Identity, Place, Roster, TaskId, is_in_first_pid_namespace};
 use crate::timeline::*;
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ enum Holder {
 impl Switches {
     pub fn new(rings: Option<&Rings>) -> Self {
         let Some(rings) = rings else { return Self::default() };
-        let cpus = rings.rings.iter().map(|ring| ring.cpu.index() + 1).max().unwrap_or(0);
+        let cpus = rings.last_cpu().map_or(0, |cpu| cpu.index() + 1);
         Self {
             reach: Some(rings.reach),
             followed: rings.followed.clone(),

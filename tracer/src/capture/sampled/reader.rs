@@ -1,12 +1,16 @@
-//! Takes the notes of sweeps, rings and counters, in order of time.
+//! Takes the news of sweeps, rings and counters, in order of time.
 
-use super::files::Sighting;
-use super::sweeper::Outcome;
-use super::{Note, Roster};
-use crate::capture::EventSink;
 use crate::capture::merge::{Consumer, Released};
-use crate::capture::perf::Switches;
+use crate::capture::perf::{Record, Switches};
+use crate::capture::proc::{Note, Outcome, Roster, Sighting};
+use crate::capture::{EventSink, Unneeded};
 use crate::timeline::*;
+
+pub enum News {
+    Proc(Note),
+    Perf(Cpu, Record),
+    Sample(Sample),
+}
 
 pub struct Reader<S> {
     pub roster: Roster<S>,
@@ -15,13 +19,26 @@ pub struct Reader<S> {
     pub outcome: Option<Box<Outcome>>,
 }
 
-impl<S: EventSink> Consumer<Note> for Reader<S> {
+impl<S: EventSink> Consumer<News> for Reader<S> {
     fn slots(&mut self, _: &[Released]) {}
 
-    fn note(&mut self, ts: Timestamp, note: Note, _late: bool) {
+    fn note(&mut self, ts: Timestamp, news: News, _late: bool) {
+        match news {
+            News::Proc(note) => self.take_note(ts, note),
+            News::Perf(cpu, record) => self.switches.record(&mut self.roster, ts, cpu, record),
+            News::Sample(sample) => self.roster.sample(Sample { ts, ..sample }),
+        }
+    }
+
+    fn wants_more(&mut self) -> bool {
+        self.roster.sink.has_room()
+    }
+}
+
+impl<S: EventSink> Reader<S> {
+    fn take_note(&mut self, ts: Timestamp, note: Note) {
         let Self { roster, switches, outcome } = self;
         match note {
-            Note::Perf(cpu, record) => switches.record(roster, ts, cpu, record),
             Note::Born(sighting) => {
                 let tid = sighting.identity.id.tid;
                 let is_known = roster.threads.contains_key(&tid) || switches.exit_of(tid).is_some();
@@ -60,17 +77,12 @@ impl<S: EventSink> Consumer<Note> for Reader<S> {
             Note::Cgroup(info) => roster.sink.emit(Event::Cgroup(info)),
             Note::CgroupGone(id) => {
                 roster.changes.forget(Owner::Cgroup(id));
-                roster.sink.forget(crate::capture::Unneeded::Cgroup(id));
+                roster.sink.forget(Unneeded::Cgroup(id));
             }
             Note::Throttled { cgroup, time, periods } => {
                 roster.throttled(ts, cgroup, time, periods)
             }
-            Note::Sample(sample) => roster.sample(Sample { ts, ..sample }),
             Note::Finished(finished) => *outcome = Some(finished),
         }
-    }
-
-    fn wants_more(&mut self) -> bool {
-        self.roster.sink.has_room()
     }
 }
