@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::binary::{Binary, Mapped, Pins};
 use super::perf_ring::{PerfRing, Report};
 use super::spaces::{Location, Spaces};
+use crate::capture::online_cpus;
 use crate::clock::{self, KernelClock};
 use crate::timeline::{Pid, Timestamp};
 
@@ -143,7 +144,7 @@ impl State {
         // Whatever led to a report from before this moment is in some ring by now.
         let now = clock::now();
         let (mut reports, mut is_whole) = (std::mem::take(&mut self.early), true);
-        for ring in &self.rings {
+        for ring in &mut self.rings {
             is_whole &=
                 ring.drain(|time, pid, it| reports.push((self.clock.convert(time), pid, it)));
         }
@@ -182,8 +183,7 @@ impl State {
 }
 
 fn open_rings() -> Result<Vec<PerfRing>> {
-    let cpus = aya::util::online_cpus().map_err(|(_, error)| error)?;
-    Ok(cpus.into_iter().map(PerfRing::open).collect::<Result<_, _>>()?)
+    Ok(online_cpus()?.into_iter().map(PerfRing::open).collect::<Result<_, _>>()?)
 }
 
 fn executable(map: MemoryMap) -> Option<Mapped> {
