@@ -38,12 +38,6 @@ pub struct Options {
 }
 
 impl Options {
-    /// Whether most recordings on this machine have that notice, and the user asked for nothing
-    /// that it denies.
-    pub fn is_routine(&self, notice: &str) -> bool {
-        self.counters.is_routine(notice)
-    }
-
     /// All of a trace's opening but its time.
     fn describe(&self, source: Source, sees: Visibility) -> Result<TraceInfo> {
         let system = rustix::system::uname();

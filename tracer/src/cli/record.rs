@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             outcome => outcome?,
         };
         notify(format_args!("wrote {} to {name}", ByteSize(bytes)));
-        summary.notices.retain(|notice| !options.is_routine(notice));
+        summary.notices.retain(|notice| !options.counters.is_routine(notice));
         let screen = match unsummarised {
             Some(switches) => bare_closing_screen(&summary, switches, readable_path.as_deref()),
             None => closing_screen(&summary, readable_path.as_deref()),

@@ -128,7 +128,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let end = outcome?;
             if let Some(Shown::Done(lines)) = shown? {
                 lines.into_iter().for_each(notify);
-                closing_lines(&end).filter(|line| !options.is_routine(line)).for_each(notify);
+                closing_lines(&end)
+                    .filter(|line| !options.counters.is_routine(line))
+                    .for_each(notify);
             }
             Ok(())
         },

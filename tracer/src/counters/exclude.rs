@@ -1,9 +1,6 @@
 //! The threads that `--exclude` leaves unsampled.
 
-use crate::timeline::{Name, Tid};
-
-/// The kernel cuts a user thread's name to this many bytes.
-const NAME_LIMIT: usize = 15;
+use crate::timeline::{Name, ThreadInfo, Tid};
 
 /// Collect it from the option's values. Each is a tid or a name.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +12,7 @@ impl Exclude {
         self.0.iter().any(|(excluded_tid, excluded)| {
             (tid.is_some() && tid == *excluded_tid)
                 || excluded == name
-                || excluded.0.get(..NAME_LIMIT) == Some(&name.0)
+                || excluded.0.get(..ThreadInfo::NAME_BYTES) == Some(&name.0)
         })
     }
 }

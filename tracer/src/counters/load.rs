@@ -5,13 +5,6 @@ use std::collections::BTreeMap;
 use super::parse;
 use crate::timeline::{Cpu, Owner};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CpuLoad {
-    pub cpu: Cpu,
-    /// From 0 to 1, with interrupts and steal. `None` if no tick was counted.
-    pub busy: Option<f64>,
-}
-
 #[derive(Debug, Default)]
 pub struct LoadMeter {
     /// Busy and idle ticks.
@@ -19,12 +12,13 @@ pub struct LoadMeter {
 }
 
 impl LoadMeter {
-    /// Each online CPU's load since the last call.
-    pub fn read(&mut self) -> Vec<CpuLoad> {
+    /// Each online CPU's busy share since the last call, with interrupts and steal. It is `None` if
+    /// no tick was counted.
+    pub fn read(&mut self) -> Vec<(Cpu, Option<f64>)> {
         self.advance(&std::fs::read("/proc/stat").unwrap_or_default())
     }
 
-    fn advance(&mut self, stat: &[u8]) -> Vec<CpuLoad> {
+    fn advance(&mut self, stat: &[u8]) -> Vec<(Cpu, Option<f64>)> {
         let before = std::mem::take(&mut self.last);
         parse::cpu_times(stat, |owner, column, ticks| {
             if let Some(Owner::Cpu(cpu)) = owner {
@@ -35,7 +29,7 @@ impl LoadMeter {
         let load = |(&cpu, now): (&Cpu, &[i128; 2])| {
             let before = before.get(&cpu).unwrap_or(now);
             let [busy, idle] = [0, 1].map(|at| (now[at] - before[at]).max(0) as f64);
-            CpuLoad { cpu, busy: (busy + idle > 0.0).then(|| busy / (busy + idle)) }
+            (cpu, (busy + idle > 0.0).then(|| busy / (busy + idle)))
         };
         self.last.iter().map(load).collect()
     }
@@ -51,7 +45,6 @@ mod tests {
         let mut meter = LoadMeter::default();
         meter.advance(b"cpu 9 9 9 9\ncpu0 5 0 5 10 0 0 0 0\ncpu1 0 0 0 0\n");
         let loads = meter.advance(b"cpu 9 9 9 9\ncpu0 15 0 15 70 15 2 2 1\ncpu2 1 1 1 1\n");
-        let loads: Vec<_> = loads.iter().map(|load| (load.cpu.0, load.busy)).collect();
-        assert_eq!(loads, [(0, Some(0.25)), (2, None)]);
+        assert_eq!(loads, [(Cpu(0), Some(0.25)), (Cpu(2), None)]);
     }
 }

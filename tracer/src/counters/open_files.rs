@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
 
 use super::table::Source;
 use crate::timeline::Owner;
@@ -70,6 +71,11 @@ impl<Key: Copy + Eq + Hash> OpenFiles<Key> {
         self.files.clear();
         self.kept = 0;
     }
+}
+
+/// How many files the whole recorder may have open.
+pub(crate) fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 fn read_whole(file: &File, source: Source, buffer: &mut Vec<u8>) -> io::Result<usize> {

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Resource, getrlimit};
-
 use super::Selection;
-use super::open_files::OpenFiles;
+use super::open_files::{OpenFiles, descriptor_limit};
 use super::parse;
 use super::table::{Counter, Source};
 use crate::clock;
@@ -56,7 +54,7 @@ impl Reader {
     ) -> Self {
         let mut reader = Self {
             root: root.into(),
-            files: OpenFiles::within(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)),
+            files: OpenFiles::within(descriptor_limit()),
             system: Vec::new(),
             per_task: Vec::new(),
         };

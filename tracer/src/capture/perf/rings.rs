@@ -9,13 +9,13 @@ use bytesize::ByteSize;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, SampleFlag, Sampler};
 use rustc_hash::FxHashSet;
-use rustix::process::{Resource, getrlimit};
 
 use super::record::{self, Record};
 use crate::capture::online_cpus;
 use crate::capture::proc::TaskId;
 use crate::capture::scope::Scope;
 use crate::clock::{self, KernelClock};
+use crate::counters::descriptor_limit;
 use crate::timeline::{Cpu, Tid, Timestamp};
 
 const DEFAULT_BYTES: u64 = 4 << 20;
@@ -117,7 +117,7 @@ impl Rings {
         if scope.command.is_some() {
             self.follow(Tid(std::process::id())).map_err(refusal)?;
         }
-        let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / PART_OF_FILES;
+        let most = descriptor_limit() / PART_OF_FILES;
         let mut is_empty = true;
         for id in threads.filter(|id| id.pid.0 != std::process::id()) {
             is_empty = false;

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use procfs::FromRead;
 use procfs::process::{Schedstat, Stat, StatFlags};
-use rustix::process::{Resource, getrlimit};
 use rustix::time::ClockId;
 
 use crate::clock;
-use crate::counters::{OpenFiles, Source as File, TaskCounts, parse};
+use crate::counters::{OpenFiles, Source as File, TaskCounts, descriptor_limit, parse};
 use crate::timeline::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +84,7 @@ impl Files {
         check(root)?;
         Ok(Self {
             root: root.into(),
-            kept: OpenFiles::within(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)),
+            kept: OpenFiles::within(descriptor_limit()),
             passing: OpenFiles::within(0),
             boot_offset_ns: clock::offset_to(ClockId::Boottime),
         })

@@ -30,7 +30,7 @@ pub(super) fn lines(reading: &Reading, width: usize, room: usize) -> Vec<Line<'s
         Some(share(time, period.length()))
     };
     let meters: Vec<_> =
-        loads.iter().map(|it| Meter { cpu: it.cpu, busy: it.busy, queue: queue(it.cpu) }).collect();
+        loads.iter().map(|&(cpu, busy)| Meter { cpu, busy, queue: queue(cpu) }).collect();
     let Some(last) = meters.last().filter(|_| room > 0) else { return Vec::new() };
     let digits = last.cpu.to_string().len();
     let across = meters.len().div_ceil(room).next_power_of_two().max(2).min(meters.len());

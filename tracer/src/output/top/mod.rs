@@ -19,10 +19,11 @@ pub use plain::plain;
 pub use view::View;
 
 use crate::analysis::summary::live::Period;
-use crate::counters::CpuLoad;
+use crate::timeline::Cpu;
 
 /// All that one refresh shows.
 pub struct Reading {
     pub period: Period,
-    pub loads: Vec<CpuLoad>,
+    /// Each CPU's busy share of the period, if known.
+    pub loads: Vec<(Cpu, Option<f64>)>,
 }

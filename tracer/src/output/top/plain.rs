@@ -19,7 +19,8 @@ pub fn plain(reading: &Reading, arrangement: &Arrangement, most: usize) -> Strin
     page.lines.push(heading::title(period, true) + &loss);
     for loads in loads.chunks(CPUS_PER_LINE) {
         let percent = |busy: f64| format!("{:.0}", 100.0 * busy);
-        let loads = loads.iter().map(|it| format!(" {}:{}", it.cpu, or_unknown(it.busy, percent)));
+        let loads =
+            loads.iter().map(|&(cpu, busy)| format!(" {cpu}:{}", or_unknown(busy, percent)));
         page.lines.push(format!("CPU busy%{}", loads.collect::<String>()));
     }
     page.lines.push(heading::totals(period));

@@ -20,7 +20,7 @@ fn reading(names: &[&str], cpus: u16, adjust: impl FnOnce(&mut Script)) -> Readi
         script.at(turn * 100 * MS).run(0, thread);
     }
     adjust(&mut script);
-    let loads = (0..cpus).map(|cpu| CpuLoad { cpu: Cpu(cpu), busy: Some(1.0) }).collect();
+    let loads = (0..cpus).map(|cpu| (Cpu(cpu), Some(1.0))).collect();
     Reading { period: cut(&mut Live::default(), &mut script, 1000), loads }
 }
 

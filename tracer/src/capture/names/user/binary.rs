@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
-use rustix::process::{Resource, getrlimit};
 use rustix::time::ClockId;
 
 use crate::clock;
+use crate::counters::descriptor_limit;
 use crate::timeline::{Name, Pid, Timestamp};
 
 const MAX_OPEN_FILES: u64 = 4096;
@@ -152,8 +152,7 @@ impl Pins {
         if let Some(shared) = open.get(&pin.version).and_then(Weak::upgrade) {
             return Some(shared);
         }
-        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let limit = MAX_OPEN_FILES.min(allowed / 4) as usize;
+        let limit = MAX_OPEN_FILES.min(descriptor_limit() / 4) as usize;
         if open.len() >= limit {
             open.retain(|_, pin| pin.strong_count() > 0);
         }
