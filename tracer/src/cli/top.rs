@@ -3,11 +3,11 @@
 mod feed;
 mod flag;
 mod jobs;
+mod log;
 mod screen;
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -17,13 +17,13 @@ use bytesize::ByteSize;
 
 use self::feed::{Feed, Message};
 use self::flag::Flag;
+use self::log::Log;
 use self::screen::Screen;
 use super::notify;
 use super::scope::{self, Targets};
 use super::supervise::Session;
 use super::values::{parse_count, parse_duration, parse_size};
-use crate::capture::launch::{Launch, raise_limits};
-use crate::output::file::Destination;
+use crate::capture::launch::raise_limits;
 use crate::output::top::{Arrangement, Grouping, Sort, plain, terminal};
 use crate::text::units::counted;
 use crate::timeline::End;
@@ -196,26 +196,6 @@ fn closing_lines(end: &End) -> impl Iterator<Item = String> {
     let missed = (count > 0).then(|| format!("missed {} outside any gap", counted(count, "event")));
     let reason = feed::is_targets_end(end).then(|| end.reason.clone());
     end.notices.iter().cloned().chain(missed).chain(reason)
-}
-
-/// Takes the output of a command, which cannot share the terminal with the screen.
-struct Log(PathBuf);
-
-impl Log {
-    fn attach(command: &mut Launch) -> Result<Self> {
-        let destination = Destination::prepare(None, false, "log")
-            .context("the command's output needs a file, since the view takes the terminal")?;
-        let path = destination.path().map(PathBuf::from).unwrap_or_default();
-        command.log = Some(destination.open()?);
-        Ok(Self(path))
-    }
-
-    fn close(self) {
-        match self.0.metadata().map(|file| file.len()) {
-            Ok(0) => _ = std::fs::remove_file(&self.0),
-            _ => notify(format_args!("the command's output is in {}", self.0.display())),
-        }
-    }
 }
 
 fn parse_delay(text: &str) -> Result<Duration, String> {

@@ -13,8 +13,8 @@ use super::supervise::{Session, Started, request_on_user_signal};
 use super::values::{parse_count, parse_duration, parse_duration_or_zero, parse_size};
 use crate::capture::launch::raise_limits;
 use crate::capture::source::{self, Choice};
+use crate::output;
 use crate::output::printer::Printer;
-use crate::output::{self};
 use crate::recording::drain::Until;
 use crate::recording::watch::*;
 use crate::text::escape;
@@ -127,7 +127,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Watcher::watch(capture, until, request, scribe)
     };
     session.run(watch, move |outcome, _| {
-        let Watched { written, failed, skipped_waits, lost_events } = outcome?;
+        let Outcome { written, failed, skipped_waits, lost_events } = outcome?;
         let mut line = format!("wrote {} to {name}", counted(written, "trace"));
         if skipped_waits > 0 {
             line += &format!("; {} in the last cool-down", counted(skipped_waits, "long wait"));

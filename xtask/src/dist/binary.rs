@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 use xshell::cmd;
 
-use super::notices;
+use super::linked::Crates;
 use crate::{root, shell};
 
 /// The C library's ways into its name service modules, which a static binary cannot load safely.
@@ -23,7 +23,7 @@ const NAME_SERVICE: [&str; 8] = [
     "initgroups",
 ];
 
-pub fn link(library: &Path, binary: &Path) -> Result<()> {
+pub fn link(library: &Path, crates: &Crates, binary: &Path) -> Result<()> {
     let sh = shell()?;
     let release = library.ancestors().find(|it| it.ends_with("release")).context("no release")?;
     cmd!(sh, "rustc tracer/src/main.rs --edition 2024 --crate-name schedtrace -O -o {binary}")
@@ -40,7 +40,8 @@ pub fn link(library: &Path, binary: &Path) -> Result<()> {
     cmd!(sh, "strip --strip-all --remove-section=.comment {binary}").run()?;
 
     let mut bytes = fs::read(binary)?;
-    let mut folders = notices::source_folders()?;
+    let mut folders: BTreeSet<PathBuf> =
+        crates.values().filter_map(|it| Some(it.folder.parent()?.into())).collect();
     folders.extend([release.into(), cmd!(sh, "rustc --print sysroot").read()?.into()]);
     folders.iter().for_each(|folder| blank(&mut bytes, folder));
     check_paths(&bytes, &folders)?;

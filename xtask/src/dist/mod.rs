@@ -1,15 +1,16 @@
 //! What users install. See docs/install.md.
 
 mod binary;
-mod crates;
+mod cargo;
 mod deb;
+mod linked;
 mod notices;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-pub use self::crates::install_check;
+pub use self::cargo::install_check;
 use crate::binaries::{self, Arch, Binaries, Profile};
 use crate::{guest, root, shell};
 
@@ -37,15 +38,16 @@ pub fn run(options: &Options) -> Result<()> {
     sh.remove_path(&out)?;
     sh.create_dir(&out)?;
     let binary = out.join(format!("schedtrace-{VERSION}-{}-linux", Arch::HOST.machine()));
-    binary::link(&built.library, &binary)?;
-    let notices = notices::gather()?;
+    let crates = linked::crates()?;
+    binary::link(&built.library, &crates, &binary)?;
+    let notices = notices::gather(&crates)?;
     sh.write_file(out.join("copyright"), notices.summary.clone() + &notices.texts)?;
     deb::build(&binary, &notices, &options.maintainer, &out)?;
     for file in sh.read_dir(&out)? {
         println!("{:>9} {}", file.metadata()?.len(), file.display());
     }
     if options.check {
-        crates::check_contents(&built.schedtrace)?;
+        cargo::check_contents(&built.schedtrace)?;
         record_in_bare_guest(&binary, &built)?;
     }
     Ok(())

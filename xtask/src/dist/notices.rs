@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use super::VERSION;
+use super::linked::{Crate, Crates};
 use crate::binaries::Arch;
 use crate::shell;
 
@@ -25,49 +25,6 @@ const PERMISSIVE: [&str; 10] = [
     "Zlib",
 ];
 const NOTICE_FILES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"];
-
-struct Crate {
-    licence: String,
-    folder: PathBuf,
-    authors: String,
-}
-
-/// The other projects' crates that the binary and its eBPF programs are made of, by name and version.
-fn crates() -> Result<BTreeMap<String, Crate>> {
-    let sh = shell()?;
-    let host = format!("{}-unknown-linux-gnu", Arch::HOST.machine());
-    let mut crates = BTreeMap::new();
-    for (folder, target) in [("tracer", host.as_str()), ("tracer-ebpf", "bpfel-unknown-none")] {
-        let _inside = sh.push_dir(folder);
-        let tree = cmd!(
-            sh,
-            "cargo tree --locked --edges normal,no-proc-macro --prefix none --target {target}"
-        )
-        .read()?;
-        let linked: BTreeSet<_> = tree.lines().filter_map(|line| line.split(" (").next()).collect();
-        let metadata =
-            cmd!(sh, "cargo metadata --locked --format-version 1 --filter-platform {target}")
-                .read()?;
-        let metadata: Value = serde_json::from_str(&metadata)?;
-        for package in metadata["packages"].as_array().context("cargo lists no packages")? {
-            let text = |field: &str| package[field].as_str().unwrap_or_default();
-            let name = format!("{} v{}", text("name"), text("version"));
-            if linked.contains(&*name) && !package["source"].is_null() {
-                let authors: Vec<String> = serde_json::from_value(package["authors"].clone())?;
-                let folder = Path::new(text("manifest_path")).with_file_name("");
-                let (licence, authors) = (text("license").into(), authors.join(", "));
-                crates.insert(name, Crate { licence, folder, authors });
-            }
-        }
-    }
-    ensure!(!crates.is_empty(), "cargo's tree and its metadata share no crate");
-    Ok(crates)
-}
-
-/// The folders into which Cargo has unpacked those crates.
-pub fn source_folders() -> Result<BTreeSet<PathBuf>> {
-    Ok(crates()?.values().filter_map(|it| Some(it.folder.parent()?.into())).collect())
-}
 
 fn is_permissive(licence: &str) -> bool {
     let is_allowed =
@@ -95,7 +52,7 @@ pub struct Notices {
 }
 
 /// Fails if a crate has no permissive licence.
-pub fn gather() -> Result<Notices> {
+pub fn gather(crates: &Crates) -> Result<Notices> {
     let sh = shell()?;
     let mut summary = (sh.read_file("packaging/copyright")?.replace("@VERSION@", VERSION))
         .replace("@C_LIBRARY@", &c_library()?);
@@ -106,11 +63,11 @@ pub fn gather() -> Result<Notices> {
         holders.entry(words.trim_matches('\n').into()).or_default().push(holder.into());
         anyhow::Ok(())
     };
-    for (name, Crate { licence, folder, authors }) in crates()? {
-        ensure!(is_permissive(&licence), "{name} has no permissive licence: '{licence}'");
+    for (name, Crate { licence, folder, authors }) in crates {
+        ensure!(is_permissive(licence), "{name} has no permissive licence: '{licence}'");
         let by = if authors.is_empty() { "" } else { ", by " };
         writeln!(summary, "  {name}: {licence}{by}{authors}")?;
-        sh.read_dir(folder)?.iter().filter(|it| is_notice(it)).try_for_each(|it| add(it, &name))?;
+        sh.read_dir(folder)?.iter().filter(|it| is_notice(it)).try_for_each(|it| add(it, name))?;
     }
     // Ours, and those of the scripts that are embedded.
     let own = cmd!(sh, "find -L tracer -type f").read()?;

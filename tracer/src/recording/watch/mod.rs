@@ -58,7 +58,7 @@ impl Request {
 }
 
 /// How a watch went.
-pub struct Watched {
+pub struct Outcome {
     pub written: u64,
     pub failed: u64,
     /// In the last cool-down.
@@ -111,7 +111,7 @@ impl Watcher {
         until: &Until,
         request: &Request,
         mut scribe: Scribe,
-    ) -> Result<Watched> {
+    ) -> Result<Outcome> {
         let mut failure = None;
         let drained = drain::run(capture, until, |capture| {
             if scribe.is_done() {
@@ -127,7 +127,7 @@ impl Watcher {
         });
         let (written, failed) = scribe.finish()?;
         let (skipped_waits, lost_events) = failure.map_or(counts, Err)?;
-        Ok(Watched { written, failed, skipped_waits, lost_events })
+        Ok(Outcome { written, failed, skipped_waits, lost_events })
     }
 
     /// Returns whether a trigger is new.
