@@ -63,11 +63,14 @@ impl Agreement {
         ensure!(their_gaps.iter().eq(gaps.iter().filter(|gap| gap.dur > 0)), "gaps differ");
 
         let their_threads: Vec<Thread> = perfetto.rows(THREADS)?;
-        let edges = states.iter().filter(|row| row.dur == 0 || row.clipped == 1);
+        // An uninterruptible wait needs a nanosecond of its own, for its reason.
+        let edges = states.iter().filter(|row| row.dur <= 1 || row.clipped == 1);
+        let hops = runs.windows(2).filter(|pair| pair[1].follows_at_once(&pair[0]));
         let comparison = Comparison {
             utids: pair_threads(&threads, &their_threads)?,
             their_threads: their_threads.into_iter().map(|it| (it.utid, it)).collect(),
             ties: (edges.flat_map(|row| [row.ts, row.end()]))
+                .chain(hops.map(|pair| pair[1].ts))
                 .chain(threads.iter().filter_map(|thread| thread.end_ts))
                 .collect(),
             gaps: gaps.iter().map(|gap| (gap.ts, gap.ts + gap.dur)).collect(),
@@ -155,7 +158,9 @@ impl Comparison {
             // An empty run sets a state, and a retracted state leaves a nanosecond behind.
             let is_brief = (0..=NUDGE_NS as i64).contains(&row.dur);
             let is_last = index + 1 == theirs.len();
-            let next_is_unknown = theirs[index..].iter().take(3).any(Row::is_unknown);
+            let mut at_once =
+                theirs[index..].iter().take_while(|it| it.ts <= row.ts + NUDGE_NS as i64);
+            let next_is_unknown = at_once.any(Row::is_unknown);
             let is_at_edge = self.is_near_tie(row.ts);
             let is_extra = (row.cpu == Some(SPARE_CPU) && row.utid == 0)
                 || (row.is_unknown() && row.priority.is_none())

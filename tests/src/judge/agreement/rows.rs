@@ -102,6 +102,11 @@ impl Row {
         (utid, self.cpu.filter(|_| utid == 0))
     }
 
+    /// Whether its thread left another CPU in the nanosecond in which it got this one.
+    pub fn follows_at_once(&self, run: &Self) -> bool {
+        self.utid != 0 && (self.utid, self.ts) == (run.utid, run.end()) && self.cpu != run.cpu
+    }
+
     /// Whether only a migration, throttling or an enqueue parts it from the wait before.
     pub fn goes_on_with(&self, wait: &Self) -> bool {
         (self.utid, self.ts, &self.state) == (wait.utid, wait.end(), &wait.state)
