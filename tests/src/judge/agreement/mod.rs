@@ -76,8 +76,9 @@ impl Agreement {
             gaps: gaps.iter().map(|gap| (gap.ts, gap.ts + gap.dur)).collect(),
         };
         let their_states = perfetto.rows(&thread_states("NULL", "0"))?;
-        let rows = comparison.table(join_waits(states), their_states).context("thread_state")?
-            + comparison.table(runs, perfetto.rows(RUNS)?).context("sched")?;
+        let rows =
+            comparison.table(join_waits(states, &gaps), their_states).context("thread_state")?
+                + comparison.table(runs, perfetto.rows(RUNS)?).context("sched")?;
         Ok(Self { perfetto, rows })
     }
 }
@@ -118,15 +119,16 @@ fn is_same_id(ours: Option<i64>, theirs: Option<i64>) -> bool {
     ours == theirs || (ours.is_none() && theirs >= Some(PID_MAX))
 }
 
-/// To Perfetto a wait for a CPU is one row, and is never `W`.
-fn join_waits(states: Vec<Row>) -> Vec<Row> {
+/// To Perfetto a wait for a CPU is one row, and is never `W`. Even an empty gap parts two waits.
+fn join_waits(states: Vec<Row>, gaps: &[Gap]) -> Vec<Row> {
     let mut joined: Vec<Row> = Vec::new();
     for mut row in states {
         if row.state == "W" {
             row.state = "R".into();
         }
+        let follows_gap = row.clipped == 1 && gaps.iter().any(|gap| gap.ts + gap.dur == row.ts);
         match joined.last_mut() {
-            Some(last) if row.goes_on_with(last) => last.dur += row.dur,
+            Some(last) if row.goes_on_with(last) && !follows_gap => last.dur += row.dur,
             _ => joined.push(row),
         }
     }

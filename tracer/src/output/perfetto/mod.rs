@@ -131,6 +131,7 @@ impl<'a> Writer<'a> {
             Event::Exit { thread, .. } => self.exit(thread, now),
             Event::ProcessExit { process, .. } => self.process_exit(process, now),
             Event::Snapshot(ref found) => self.found(found, now),
+            Event::Retract { thread, .. } => self.mark_lost(thread),
             Event::Gap { cpu, .. } => _ = self.open_gaps.entry(cpu).or_insert(now),
             Event::GapEnd { cpu, lost, .. } => self.close_gap(cpu, now, Some(lost)),
             Event::Sample(ref sample) => self.sample(sample),
@@ -181,6 +182,9 @@ impl Observer for Writer<'_> {
             || has_stack
         {
             self.explain(interval);
+        }
+        if interval.end_state.is_none() && state != State::Unknown {
+            self.mark_lost(interval.thread);
         }
     }
 

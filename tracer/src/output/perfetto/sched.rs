@@ -3,6 +3,7 @@
 
 use super::Writer;
 use super::ftrace::{DEFAULT_PRIORITY, Waking};
+use super::tasks::ShownThread;
 use crate::timeline::*;
 
 impl Writer<'_> {
@@ -26,6 +27,7 @@ impl Writer<'_> {
 
     #[inline]
     pub(super) fn wake(&mut self, wake: &Wake, ts: Timestamp) {
+        self.lose_if_marked(wake.thread, ts);
         let Some(thread) = self.threads.get_mut(wake.thread) else { return };
         let can_wake = thread.state.is_blocked() || thread.state == State::Unknown;
         if !can_wake || !thread.in_scope || !self.open_gaps.is_empty() {
@@ -47,6 +49,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn found(&mut self, found: &Snapshot, ts: Timestamp) {
+        self.lose_if_marked(found.thread, ts);
         let Some(thread) = self.threads.get(found.thread) else { return };
         let shown = thread.state;
         let is_known = shown == found.state
@@ -61,6 +64,22 @@ impl Writer<'_> {
                 self.lose(found.thread, ts);
             }
             self.show_state(found.thread, found.state, ts);
+        }
+    }
+
+    #[cold]
+    pub(super) fn mark_lost(&mut self, utid: Utid) {
+        if let Some(thread) = self.threads.get_mut(utid) {
+            thread.is_lost = true;
+        }
+    }
+
+    /// Unknown time of no length, as in an empty gap, still parts two states.
+    #[inline]
+    fn lose_if_marked(&mut self, utid: Utid, ts: Timestamp) {
+        let is_back = |it: &ShownThread| it.is_lost && it.in_scope && self.open_gaps.is_empty();
+        if self.threads.get(utid).is_some_and(is_back) {
+            self.lose(utid, ts);
         }
     }
 

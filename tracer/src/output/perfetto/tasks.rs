@@ -21,6 +21,8 @@ pub struct ShownThread {
     pub in_scope: bool,
     /// What Perfetto takes it to be doing.
     pub state: State,
+    /// The tracker has lost sight of it, which it reports only once some time has passed.
+    pub is_lost: bool,
     /// Its latest event in the export.
     pub latest: Option<Timestamp>,
     /// The CPU, if that event was a switch.
@@ -79,6 +81,7 @@ impl ShownThread {
     #[inline]
     pub fn enter(&mut self, state: State, ts: Timestamp, switch_on: Option<Cpu>) {
         (self.state, self.latest, self.latest_on) = (state, Some(ts), switch_on);
+        self.is_lost = false;
     }
 
     #[inline]
@@ -129,8 +132,16 @@ impl Writer<'_> {
         let task = Task { tid: if is_main { pid } else { self.numbers.claim(real) }, comm };
         self.describe_thread(ts, tracks::of(Owner::Thread(info.utid)), &task, pid);
         let (in_scope, state, latest) = (info.in_scope, State::Unknown, self.numbers.last_freed);
-        let thread =
-            ShownThread { task, in_scope, state, latest, latest_on: None, pid, declared_at: ts };
+        let thread = ShownThread {
+            task,
+            in_scope,
+            state,
+            is_lost: false,
+            latest,
+            latest_on: None,
+            pid,
+            declared_at: ts,
+        };
         self.threads.insert(info.utid, thread);
     }
 

@@ -36,6 +36,25 @@ fn no_two_living_threads_share_a_number() {
     assert!(third.date(tracker.now(), None) > tracker.now() + Nanos(10));
 }
 
+/// A gap of no length ends a sleep, as it does in `query`, unless the thread provably stayed put.
+#[test]
+fn an_empty_gap_parts_two_states() {
+    for (stayed_put, sleeps_since) in [(false, 100), (true, 10)] {
+        let mut script = Script::new(1);
+        let thread = script.thread("sleeper");
+        script.run(0, thread).at(10).leave(0, State::Sleeping);
+        script.at(100).gap(0).gap_end(0, 1).found(thread, State::Sleeping, stayed_put);
+        let (mut out, mut tracker) = (Vec::new(), Tracker::default());
+        let mut writer = Writer::new(&mut out);
+        script.events.iter().for_each(|event| writer.apply(&mut tracker, event));
+        let shown = writer.threads.get(thread).unwrap();
+        assert_eq!(
+            (shown.state, shown.latest.unwrap().0 / 10),
+            (State::Sleeping, sleeps_since / 10)
+        );
+    }
+}
+
 /// Another program's slices are counted in a notice, and a file of nothing else is refused.
 #[test]
 fn other_programs_slices_are_told_of() {
