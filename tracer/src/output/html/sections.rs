@@ -245,7 +245,7 @@ fn waiting(summary: &Summary, data: &Data) -> String {
 
 fn flame(summary: &Summary, overview: &Overview, data: &Data) -> String {
     if data.flames.is_empty() {
-        return note(&format!("There is none: {}.", why_no_stacks(summary, &overview.off_cpu)));
+        return note(&format!("Nothing to draw: {}.", why_no_stacks(summary, &overview.off_cpu)));
     }
     let buttons =
         data.flames.iter().map(|it| format!(r#"<button type="button">{}</button>"#, it.title));

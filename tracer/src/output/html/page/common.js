@@ -52,6 +52,16 @@ function offset(ns) {
 	return `${Number((ns / 10 ** power).toFixed(Math.max(places, 0)))}${unit}`;
 }
 
+/**
+ * A value for each column, as the points of a stepped line.
+ * @param {(number | null)[]} values
+ */
+const steps = (values) =>
+	values.flatMap((value, column) => [
+		[edges[column], value],
+		[edges[column + 1], value],
+	]);
+
 /** The room to the right of a plot, for half of a label that stands at its very end. */
 const overhang = Math.max(...edges.map((ns) => offset(ns).length), 2) * 4;
 

@@ -14,16 +14,6 @@ function quantity(value, { unit, is_rate }) {
 	return is_rate ? `${text}/s` : text;
 }
 
-/**
- * A value for each column, as the points of a stepped line.
- * @param {(number | null)[]} values
- */
-const steps = (values) =>
-	values.flatMap((value, column) => [
-		[edges[column], value],
-		[edges[column + 1], value],
-	]);
-
 for (const counter of data.counters) {
 	const known = counter.values.filter((value) => value !== null);
 	const max = Math.max(...known);

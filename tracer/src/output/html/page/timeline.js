@@ -163,10 +163,23 @@ function drawLoad(host) {
 	const { layers, rows } = data.load;
 	const { label, values } = rows[0];
 	const known = values.filter((_, layer) => layers[layer].key !== "unknown");
-	const sums = data.gaps.map((_, at) =>
-		known.reduce((sum, it) => sum + it[at], 0),
-	);
-	const max = Math.max(Math.ceil(Math.max(...sums) / 1000), 1);
+	/** @param {number[][]} stack */
+	const heights = (stack) =>
+		data.gaps.map((_, at) => stack.reduce((sum, it) => sum + it[at], 0) / 1000);
+	// Rounding can add a few thousandths to a whole thread.
+	const max = Math.max(Math.ceil(Math.max(...heights(known)) - 0.005), 1);
+	/**
+	 * Each stands on the axis, behind those below it. ECharts leaves slivers between stacked steps.
+	 * @type {(layer: { key: string }, at: number) => import("echarts").LineSeriesOption}
+	 */
+	const area = ({ key }, at) => ({
+		type: "line",
+		silent: true,
+		showSymbol: false,
+		lineStyle: { width: 0 },
+		areaStyle: { color: fill(key), opacity: 1 },
+		data: steps(heights(values.slice(0, at + 1))),
+	});
 	const [chart] = mount(host, () => [
 		116,
 		{
@@ -178,20 +191,7 @@ function drawLoad(host) {
 				axisLabel: { color: colour("text"), formatter: figure },
 				splitLine: { lineStyle: { color: colour("rule") } },
 			},
-			series: layers.map(({ key }, layer) => ({
-				type: "line",
-				stack: "all",
-				silent: true,
-				showSymbol: false,
-				lineStyle: { width: 0 },
-				areaStyle: { color: fill(key), opacity: 1 },
-				step: "end",
-				// Stacking matches points by their x, so each may come only once.
-				data: edges.map((ns, at) => [
-					ns,
-					(values[layer][at] ?? values[layer][at - 1]) / 1000,
-				]),
-			})),
+			series: layers.map(area).reverse(),
 		},
 	]);
 	/** @param {number} value */
