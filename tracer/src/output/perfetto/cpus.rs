@@ -1,9 +1,8 @@
 //! What Perfetto takes each CPU to be running, and the CPUs that the export makes up.
 
-use std::rc::Rc;
-
 use super::Writer;
-use super::ftrace::{DEFAULT_PRIORITY, Ftrace, Task, Waking};
+use super::compact::{Comm, DEFAULT_PRIORITY};
+use super::ftrace::{Ftrace, Task, Waking};
 use super::packets::Packets;
 use super::proto::Tracepoint;
 use crate::timeline::*;
@@ -48,7 +47,7 @@ impl ShownCpu {
     pub fn release_wakings(&mut self, run_end: Timestamp, out: &mut Packets) {
         for waking in self.wakings.drain(..) {
             if self.since < waking.ts && waking.ts < run_end {
-                self.ftrace.waking(&waking, false, out);
+                self.ftrace.waking(waking, false, out);
             } else {
                 self.ftrace.waking_by(self.waker, &waking, out);
             }
@@ -57,7 +56,7 @@ impl ShownCpu {
 }
 
 pub fn idle_task() -> Task {
-    Task { tid: 0, comm: Rc::new("swapper".into()) }
+    Task { tid: 0, comm: Comm::new("swapper".into()) }
 }
 
 impl Writer<'_> {
@@ -121,7 +120,7 @@ impl Writer<'_> {
     }
 
     /// For a waker that is no thread, or not known.
-    pub(super) fn wake_from_outside(&mut self, mut waker: Waker, waking: &Waking) {
+    pub(super) fn wake_from_outside(&mut self, mut waker: Waker, waking: Waking) {
         if !self.interrupts.contains_key(&waker) {
             if self.interrupts.len() >= MAX_INTERRUPTS - 1 && waker != Waker::Unknown {
                 waker = Waker::Interrupt;
@@ -130,7 +129,7 @@ impl Writer<'_> {
         }
         let Some(Interrupt { ftrace, task }) = self.interrupts.get_mut(&waker) else { return };
         match waker {
-            Waker::Unknown => ftrace.waking_by(task.tid, waking, &mut self.out),
+            Waker::Unknown => ftrace.waking_by(task.tid, &waking, &mut self.out),
             _ => ftrace.waking(waking, true, &mut self.out),
         }
     }
@@ -157,7 +156,7 @@ impl Writer<'_> {
         let real = self.cpus.iter_mut().flatten().map(|cpu| &mut cpu.ftrace);
         let interrupts = self.interrupts.values_mut().map(|interrupt| &mut interrupt.ftrace);
         let mut all: Vec<_> = real.chain(interrupts).chain(&mut self.spare_cpu).collect();
-        all.sort_by_key(|ftrace| ftrace.cpu());
+        all.sort_by_key(|ftrace| ftrace.cpu);
         all.into_iter().chain([&mut self.any_cpu]).for_each(|ftrace| ftrace.flush(&mut self.out));
     }
 }

@@ -1,5 +1,6 @@
 //! Writes a trace as Perfetto's protobuf, in one pass. `docs/perfetto.md` says what it shows.
 
+mod compact;
 mod cpus;
 mod ftrace;
 mod packets;

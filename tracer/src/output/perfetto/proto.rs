@@ -113,40 +113,11 @@ pub struct FtraceEventBundle {
     pub event: Vec<FtraceEvent>,
     #[prost(bool, tag = "3")]
     pub lost_events: bool,
-    #[prost(message, required, tag = "4")]
-    pub compact_sched: CompactSched,
+    /// A message, from `compact::encode`.
+    #[prost(bytes = "vec", required, tag = "4")]
+    pub compact_sched: Vec<u8>,
     #[prost(uint32, required, tag = "5")]
     pub ftrace_clock: u32,
-}
-
-/// Each column is a packed list of integers, which on the wire is the bytes of its varints. Keeping
-/// it so spares a pass over it for each message that it lies in.
-#[derive(Message)]
-pub struct CompactSched {
-    #[prost(string, repeated, tag = "5")]
-    pub intern_table: Vec<String>,
-    #[prost(bytes = "vec", tag = "1")]
-    pub switch_timestamp: Vec<u8>,
-    #[prost(bytes = "vec", tag = "2")]
-    pub switch_prev_state: Vec<u8>,
-    #[prost(bytes = "vec", tag = "3")]
-    pub switch_next_pid: Vec<u8>,
-    #[prost(bytes = "vec", tag = "4")]
-    pub switch_next_prio: Vec<u8>,
-    #[prost(bytes = "vec", tag = "6")]
-    pub switch_next_comm_index: Vec<u8>,
-    #[prost(bytes = "vec", tag = "7")]
-    pub waking_timestamp: Vec<u8>,
-    #[prost(bytes = "vec", tag = "8")]
-    pub waking_pid: Vec<u8>,
-    #[prost(bytes = "vec", tag = "9")]
-    pub waking_target_cpu: Vec<u8>,
-    #[prost(bytes = "vec", tag = "10")]
-    pub waking_prio: Vec<u8>,
-    #[prost(bytes = "vec", tag = "11")]
-    pub waking_comm_index: Vec<u8>,
-    #[prost(bytes = "vec", tag = "12")]
-    pub waking_common_flags: Vec<u8>,
 }
 
 #[derive(Message)]

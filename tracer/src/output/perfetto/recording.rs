@@ -42,7 +42,7 @@ impl Writer<'_> {
         for track in [RECORDING].into_iter().chain(own_track) {
             let facts = [
                 ("kind", Some(Value::Text(trigger.kind.name().into()))),
-                ("thread", task.as_ref().map(|task| Value::Text(task.comm.to_string()))),
+                ("thread", task.as_ref().map(|task| Value::Text(task.comm.text.clone()))),
                 ("tid", task.as_ref().map(|task| Value::Number(task.tid.into()))),
                 ("wait_ns", stall.map(|stall| Value::Number(stall.length.0))),
                 ("limit_ns", stall.map(|stall| Value::Number(stall.limit.0))),

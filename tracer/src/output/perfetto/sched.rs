@@ -2,7 +2,8 @@
 //! itself. Our tracker only says which time is unknown, since Perfetto has no notion of that.
 
 use super::Writer;
-use super::ftrace::{DEFAULT_PRIORITY, Waking};
+use super::compact::DEFAULT_PRIORITY;
+use super::ftrace::Waking;
 use super::tasks::ShownThread;
 use crate::timeline::*;
 
@@ -37,10 +38,10 @@ impl Writer<'_> {
         thread.enter(State::Runnable, ts, None);
         let waking = Waking { ts, task: thread.task.clone(), target: wake.cpu };
         let Waker::Thread(waker) = wake.waker else {
-            return self.wake_from_outside(wake.waker, &waking);
+            return self.wake_from_outside(wake.waker, waking);
         };
         let Some(waker) = self.threads.get(waker) else {
-            return self.wake_from_outside(Waker::Unknown, &waking);
+            return self.wake_from_outside(Waker::Unknown, waking);
         };
         match waker.running_on().and_then(|cpu| self.cpus.get_mut(cpu.index())?.as_mut()) {
             Some(cpu) => cpu.hold(waker.task.tid, waking, &mut self.out),

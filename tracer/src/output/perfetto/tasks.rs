@@ -1,10 +1,9 @@
 //! Threads and processes. Perfetto knows them by number alone, so a number must be freed before its
 //! next lifetime starts.
 
-use std::rc::Rc;
-
 use foldhash::HashSet;
 
+use super::compact::Comm;
 use super::ftrace::Task;
 use super::proto::*;
 use super::{Writer, tracks};
@@ -115,10 +114,10 @@ impl Writer<'_> {
     }
 
     pub(super) fn declare_thread(&mut self, info: &ThreadInfo) {
-        let (ts, comm) = (self.numbers.after_frees(info.ts), Rc::new(escape::text(&info.name)));
+        let (ts, comm) = (self.numbers.after_frees(info.ts), Comm::new(escape::text(&info.name)));
         if let Some(thread) = self.threads.get_mut(info.utid) {
             thread.in_scope = info.in_scope;
-            if thread.task.comm != comm {
+            if thread.task.comm.text != comm.text {
                 thread.task.comm = comm;
                 let (task, pid) = (thread.task.clone(), thread.pid);
                 self.describe_thread(ts, tracks::of(Owner::Thread(info.utid)), &task, pid);
@@ -182,7 +181,7 @@ impl Writer<'_> {
             self.stand_in_pids.insert(process, pid);
             pid
         });
-        let task = Task { tid: self.numbers.claim(None), comm: Rc::new(name) };
+        let task = Task { tid: self.numbers.claim(None), comm: Comm::new(name) };
         self.describe_thread(ts, tracks::of_stand_in(task.tid), &task, pid);
         task
     }
@@ -208,7 +207,7 @@ impl Writer<'_> {
     }
 
     fn describe_thread(&mut self, ts: Timestamp, uuid: u64, task: &Task, pid: u32) {
-        let thread = ThreadDescriptor { pid, tid: task.tid, thread_name: task.comm.to_string() };
+        let thread = ThreadDescriptor { pid, tid: task.tid, thread_name: task.comm.text.clone() };
         self.out.describe(ts, TrackDescriptor { uuid, thread: Some(thread), ..Default::default() });
     }
 }
