@@ -66,7 +66,9 @@ pub fn lint() -> Result<()> {
 fn scripts() -> Result<()> {
     let sh = shell()?;
     setup::program("shellcheck", "shellcheck")?;
-    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh packaging/prerm").run()?;
+    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh packaging/prerm")
+        .arg("xtask/src/dist/bare-guest.sh")
+        .run()?;
 
     let (python, node) = (setup::python()?, setup::node_linters()?);
     sh.change_dir("tests/judges");

@@ -54,23 +54,6 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn record_in_bare_guest(binary: &Path, built: &Binaries) -> Result<()> {
-    let script = r#"
-        set -e
-        rm -r /lib/*.so* /lib64
-        if schedtrace --version 2>/dev/null; then echo the guest still has a C library; exit 1; fi
-        mv /job/schedtrace-*-linux /job/schedtrace
-        echo team:x:77:user >> /etc/group
-        expect() { [ "$1" = "$2" ] || { echo "expected '$1', not '$2'"; exit 1; }; }
-        ask() { schedtrace query run.fxt --format csv "$1" | tail -n 1; }
-
-        export SUDO_UID=$(id -u user) SUDO_GID=$(id -g user)
-        naps='for nap in 1 2 3; do sleep 0.05; done; echo $USER $(id -G)'
-        expect "user $SUDO_GID 77" "$(schedtrace record --stacks -o run.fxt -- sh -c "$naps")"
-        expect user "$(stat -c %U run.fxt)"
-        expect '"ebpf"' "$(ask "SELECT str_value FROM metadata WHERE name = 'source'")"
-        expect 3 "$(ask "SELECT count(*) FROM thread_state WHERE syscall LIKE '%nanosleep'")"
-        schedtrace report run.fxt > report
-        schedtrace export run.fxt --to parquet -o fleet
-        expect PAR1 "$(tail -c 4 fleet/sched/*.parquet)""#;
+    let script = concat!("rm -r /lib/*.so* /lib64\n", include_str!("bare-guest.sh"));
     guest::run_script(script, binary, built)
 }
