@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
-    /// Replace OUT if it exists
+    /// Replace OUT if it exists. Parquet needs no --force: it replaces only the same trace's files
     #[arg(long)]
     force: bool,
 }

@@ -31,7 +31,7 @@ use crate::text::escape;
 #[command(name = "schedtrace", version)]
 struct Cli {
     /// Print diagnostics on stderr; twice for more
-    #[arg(short, long, global = true, action = ArgAction::Count)]
+    #[arg(short, long, global = true, display_order = 100, action = ArgAction::Count)]
     verbose: u8,
 
     #[command(subcommand)]

@@ -14,7 +14,7 @@ use crate::output::perfetto;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The UI runs in your browser, and fetches the trace from this machine: nothing is uploaded. The browser
+The UI runs in your browser, and fetches the trace from this machine: nothing is uploaded. The browser \
 is $BROWSER, or else the desktop's. Over ssh and as root, the link is only printed.")]
 pub struct Args {
     /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
@@ -25,7 +25,7 @@ pub struct Args {
     ui: Ui,
 
     /// Give up if the UI does not fetch the trace for this long
-    #[arg(long, value_name = "T", default_value = "5m", value_parser = values::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::parse_duration)]
     timeout: Duration,
 }
 

@@ -20,6 +20,7 @@ use crate::timeline::Source;
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(next_help_heading = "Whom to trace, and how")]
 pub struct Args {
     /// Trace the whole system, although COMMAND or PID sets how long
     #[arg(short, long, conflicts_with = "cgroup")]
@@ -41,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "LIST", default_value = "default")]
     counters: Selection,
 
-    /// How often to sample counters [default: 100ms]
+    /// How often to sample counters and, without eBPF, threads [default: 100ms]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     interval: Option<Duration>,
 
@@ -57,7 +58,7 @@ pub struct Args {
     #[arg(long)]
     enqueue: bool,
 
-    /// Each CPU's ring buffer [default: 6MiB, or less where all would exceed 256MiB]
+    /// Each CPU's ring buffer [default: 6MiB, or 4MiB for perf, or less where all would exceed 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     buffer_size: Option<ByteSize>,
 

@@ -48,8 +48,8 @@ pub struct Args {
     #[arg(short, long)]
     batch: bool,
 
-    /// What a row stands for
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    /// What a row stands for; a cgroup includes those below it
+    #[arg(long, value_name = "ROWS", value_enum, default_value_t, ignore_case = true)]
     by: Grouping,
 
     /// What to sort the rows by; delay is all kinds of waiting together
@@ -68,7 +68,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_duration, allow_hyphen_values = true)]
     keep: Duration,
 
-    /// Keep less, rather than more events than fit in this
+    /// Hold at most this much of events, even if that is less than --keep
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size, allow_hyphen_values = true)]
     memory: ByteSize,
 
