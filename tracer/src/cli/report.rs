@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::analysis::overview::OverviewBuilder;
-use crate::analysis::{Moment, summary};
+use crate::analysis::{Bounds, summary};
 use crate::output::{self, export, html};
 use crate::timeline::Pid;
 
@@ -17,13 +17,8 @@ pub struct Args {
     /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
     file: PathBuf,
 
-    /// Start here: an offset (685ms, 1.5s) or a wall-clock time (14:03:22.5, 2027-01-02T14:03:22Z)
-    #[arg(long, value_name = "T")]
-    from: Option<Moment>,
-
-    /// Stop here
-    #[arg(long, value_name = "T")]
-    to: Option<Moment>,
+    #[command(flatten)]
+    bounds: Bounds,
 
     /// Only this thread: a tid, a name, or a pool such as 'worker-*'. Repeat it for more
     #[arg(short, long, value_name = "THREAD")]
@@ -60,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         pids: args.pid.iter().copied().map(Pid).collect(),
     };
     let rows = (!args.all && !args.json).then_some(args.top.get());
-    let request = summary::Request { from: args.from, to: args.to, filter, rows };
+    let request = summary::Request { bounds: args.bounds, filter, rows };
     if let Some(out) = &args.html {
         return page(
             &args.file,

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::analysis::Moment;
+use crate::analysis::Bounds;
 use crate::analysis::blame::{self, Subject};
 use crate::output;
 use crate::timeline::Pid;
@@ -16,7 +16,7 @@ pub struct Args {
     /// The trace: .fxt, .fxt.gz or .fxt.zst, or - for stdin
     file: PathBuf,
 
-    /// A tid, or a name, which can stand for a pool [default: the wait that triggered `watch`, or
+    /// A tid, a name, or a pool such as 'worker-*' [default: the wait that triggered `watch`, or
     /// else the thread that was held up most]
     thread: Option<OsString>,
 
@@ -24,13 +24,8 @@ pub struct Args {
     #[arg(short, long, conflicts_with = "thread")]
     pid: Option<u32>,
 
-    /// Start here: an offset (685ms, 1.5s) or a wall-clock time (14:03:22.5, 2027-01-02T14:03:22Z)
-    #[arg(long, value_name = "T")]
-    from: Option<Moment>,
-
-    /// Stop here
-    #[arg(long, value_name = "T")]
-    to: Option<Moment>,
+    #[command(flatten)]
+    bounds: Bounds,
 
     /// Print the whole breakdown, as JSON
     #[arg(long)]
@@ -43,7 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (None, Some(pid)) => Subject::Process(Pid(pid)),
         (None, None) => Subject::WorstVictim,
     };
-    let blame = blame::of_file(&args.file, &subject, args.from, args.to)?;
+    let blame = blame::of_file(&args.file, &subject, args.bounds)?;
     blame.fault.iter().for_each(super::notify);
     super::print(|out| match args.json {
         true => output::json::write(out, &blame),

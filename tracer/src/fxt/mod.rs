@@ -14,11 +14,10 @@ mod read;
 mod values;
 pub mod wire;
 
+pub use ahead::Ahead;
 pub use encode::Encoder;
 pub use outcome::ReadOutcome;
-#[cfg(test)]
-pub use read::read_from;
-pub use read::{input_name, read, read_foreseeing, read_tapped, read_with_others};
+pub use read::{Taps, input_name, open, read, read_from};
 
 /// Rises only when an older reader would misread a file. It skips arguments and notes that are new.
 const FORMAT_VERSION: u32 = 1;

@@ -39,7 +39,7 @@ impl Tally<'_> {
             bundles = bundle_by(self.leaves(), |leaf| (!is_rival(leaf)).then(|| key(leaf)));
         }
         let mut causes = Vec::new();
-        for bundle in bundles.iter().filter(|bundle| self.can_win(bundle)) {
+        for bundle in bundles.iter().filter(|it| self.can_win(it) && !is_unrecorded(it[0])) {
             // However many kinds of idleness a process has, there is room for what delayed it.
             let is_new = || causes.iter().all(|cause: &Cause| !cause.idle);
             if causes.len() < CAUSES_BY_NAME && (!self.is_idle(bundle[0]) || is_new()) {
@@ -99,6 +99,11 @@ impl Tally<'_> {
             _ => own.state == Some(State::Idle) || syscall.starts_with("accept"),
         }
     }
+}
+
+/// The subject's own time outside the scope explains nothing.
+fn is_unrecorded(leaf: &Entry) -> bool {
+    leaf.parent == ROOT && leaf.key.what == What::End(ChainEnd::Unknown(Reason::OutOfScope))
 }
 
 /// The leaves of the one thread that has most of a name's time. The others must not hide it.

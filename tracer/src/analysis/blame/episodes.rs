@@ -34,11 +34,15 @@ impl Hindrance {
         match doing {
             Doing::Running(_) => None,
             Doing::CpuWait(_) => Some(Self::CpuWait),
-            Doing::Waiting(id) => match history.wait(id) {
-                Wait { until: Until::End(ChainEnd::Throttled(_)), .. } => Some(Self::Throttled),
-                Wait { manner: Manner::Late, .. } => Some(Self::CpuWait),
-                wait => wait.state.is_uninterruptible().then_some(Self::Uninterruptible),
-            },
+            Doing::Waiting(id) => history.hindrances[id.0 as usize],
+        }
+    }
+
+    pub fn of_wait(wait: &Wait) -> Option<Self> {
+        match wait {
+            Wait { until: Until::End(ChainEnd::Throttled(_)), .. } => Some(Self::Throttled),
+            Wait { manner: Manner::Late, .. } => Some(Self::CpuWait),
+            wait => wait.state.is_uninterruptible().then_some(Self::Uninterruptible),
         }
     }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::episodes::Hindrance;
 use super::model::Reason;
-pub(super) use super::track::{Cursor, Packed, Pieces, Track};
+pub(super) use super::track::{Cursor, Draft, Packed, Pieces, Track};
 use crate::timeline::*;
 
 pub(super) type Stretch = Range<Timestamp>;
@@ -19,6 +20,8 @@ pub struct History {
     pub(super) lives: IdMap<Utid, Life>,
     pub(super) cpus: Vec<Track<Occupant>>,
     pub(super) waits: Vec<Wait>,
+    /// Of each wait. It is far smaller than they are, and so quicker to look up.
+    pub(super) hindrances: Vec<Option<Hindrance>>,
     /// The kernel has PREEMPT_RT, where a thread delivers most timers.
     pub is_real_time: bool,
     /// How much the counters that `notes` reads grew within the window.
@@ -31,6 +34,7 @@ pub(super) struct Life {
     /// The part of the window in which the thread existed.
     pub observed: Stretch,
     pub family: Family,
+    /// At some time in the window.
     pub was_in_scope: bool,
     pub unseen: Option<Box<Unseen>>,
 }
@@ -66,6 +70,8 @@ pub(super) struct Wait {
     pub stack: Option<StackId>,
     pub until: Until,
     pub manner: Manner,
+    /// The thread that really ended it, if that may have been with a signal.
+    pub stranger: Option<Utid>,
 }
 
 /// How a wait came to be taken for one that ends in its `Until`.
@@ -116,7 +122,8 @@ impl Wait {
     }
 
     pub fn ending(state: State, end: ChainEnd) -> Self {
-        Self { state, syscall: None, stack: None, until: Until::End(end), manner: Manner::Plain }
+        let (syscall, stack, manner, stranger) = Default::default();
+        Self { state, syscall, stack, until: Until::End(end), manner, stranger }
     }
 
     /// The thread whose doings explain this wait.

@@ -4,7 +4,9 @@
 
 mod builder;
 mod causes;
+mod entry;
 mod episodes;
+mod file;
 mod forest;
 mod history;
 mod model;
@@ -20,75 +22,21 @@ mod totals;
 mod track;
 mod walk;
 
-use std::path::Path;
-
 use anyhow::{Context as _, Result};
-use jiff::tz::TimeZone;
 
 pub use self::builder::HistoryBuilder;
 use self::episodes::{Episode, Episodes};
+pub use self::file::of_file;
 pub use self::history::History;
-use self::history::{Stretch, length};
+use self::history::length;
 pub use self::model::*;
 use self::subject::Selection;
 pub use self::subject::Subject;
 use self::tally::Tally;
 use self::walk::Walker;
-use super::{Moment, Triggered, Victim, Window};
-use crate::fxt;
 use crate::timeline::*;
 
-/// Explains a subject in a trace file, or in the part of it between two moments.
-pub fn of_file(
-    path: &Path,
-    subject: &Subject,
-    from: Option<Moment>,
-    to: Option<Moment>,
-) -> Result<Blame> {
-    let zone = TimeZone::system();
-    let (mut builder, mut window) = (HistoryBuilder::default(), None);
-    let outcome = fxt::read_foreseeing(path, |event, soon| {
-        soon.inspect(|&thread| builder.expect(thread));
-
-        if let Event::Start(trace) = event {
-            let resolved = window.insert(Window::resolve(from, to, trace, &zone));
-            builder = HistoryBuilder::within(resolved.as_ref().copied().unwrap_or_default());
-        }
-        builder.event(event);
-    })?;
-    let window = window
-        .with_context(|| format!("{} is cut short before its first event", path.display()))??;
-    let (end, history) = (builder.now(), builder.finish());
-    window.check_overlap(&history.catalog.trace, end, &zone)?;
-    let is_open_question = *subject == Subject::WorstVictim && window == Window::default();
-    let blame = if is_open_question { history.explain_trigger() } else { history.explain(subject) };
-    Ok(Blame { fault: outcome.fault.map(|fault| fault.to_string()), ..blame? })
-}
-
 impl History {
-    /// Explains the wait that triggered the trace or, if it holds none, the worst victim.
-    fn explain_trigger(mut self) -> Result<Blame> {
-        let inside = |a: &Stretch, b: &Stretch| a.start.max(b.start)..a.end.min(b.end);
-        let found = self.catalog.trigger.and_then(|trigger| {
-            let Stall { thread, start, end, .. } = trigger.stall?;
-            let wait = inside(&self.lives.get(thread?)?.observed, &(start..end));
-            (!wait.is_empty()).then_some((trigger, thread?, wait))
-        });
-        let Some((trigger, victim, wait)) = found else {
-            return self.explain(&Subject::WorstVictim);
-        };
-        // These are sums over the whole trace.
-        self.growth.clear();
-        for (_, life) in self.lives.iter_mut() {
-            (life.observed, life.unseen) = (inside(&life.observed, &wait), None);
-        }
-        self.window = wait;
-        let who = Victim::new(self.info(victim), &self.catalog);
-        let trigger = Some(Triggered::new(&trigger, Some(who)));
-        let blame = self.explain(&Subject::Threads(vec![victim]))?;
-        Ok(Blame { chosen_by: Choice::Trigger, trigger, ..blame })
-    }
-
     /// Fails if the subject matches no thread that has time in the window.
     pub fn explain(&self, subject: &Subject) -> Result<Blame> {
         // One thread's walk takes less than this. Small traces can afford many times more.

@@ -5,17 +5,8 @@ use std::collections::BTreeMap;
 use super::history::History;
 use super::model::*;
 use crate::analysis::summary::policy_name;
+use crate::analysis::wanted::stem;
 use crate::timeline::*;
-
-/// A name less the number that tells the threads of a pool apart: `worker-12`, `kworker/u8:1`.
-pub(super) fn stem(info: &ThreadInfo) -> &[u8] {
-    let name = &*info.name.0;
-    let end = match name.iter().position(|&byte| byte == b'/') {
-        Some(slash) if info.kernel_thread => slash + 1,
-        _ => name.iter().rposition(|byte| !byte.is_ascii_digit()).map_or(name.len(), |at| at + 1),
-    };
-    &name[..end]
-}
 
 /// What Docker, containerd, CRI-O, Podman or LXC calls the innermost container on a cgroup's path.
 fn container(path: &Name) -> Option<Name> {

@@ -1,6 +1,7 @@
 //! What else a reader needs in order to act on the answer, or to doubt it.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::history::*;
 use super::model::*;
@@ -21,6 +22,21 @@ pub(super) const COUNTERS: [&str; 6] =
 const LEAST_COUNTED: Nanos = Nanos::from_millis(30);
 /// Other CPUs are looked at during this many of a thread's longest waits.
 const WAITS_EXAMINED: usize = 1000;
+
+/// The lengths and starts of the longest waits so far.
+#[derive(Default)]
+struct Longest(BinaryHeap<Reverse<(Nanos, Timestamp)>>);
+
+impl Longest {
+    fn offer(&mut self, wait: Stretch) {
+        let wait = Reverse((length(&wait), wait.start));
+        if self.0.len() < WAITS_EXAMINED {
+            self.0.push(wait);
+        } else if let Some(mut shortest) = self.0.peek_mut().filter(|it| wait < **it) {
+            *shortest = wait;
+        }
+    }
+}
 
 impl Tally<'_> {
     pub fn notes(&self, subject: &[Utid]) -> Vec<Note> {
@@ -92,24 +108,24 @@ impl History {
         let allowed = self.info(thread).context.affinity.clone()?;
         let ranges = cpu_ranges(&allowed)?;
         let is_allowed = |cpu: Cpu| ranges.iter().any(|range| range.contains(&cpu.0));
-        // Only its last affinity is known, which may not be the one under which it waited.
-        let (mut waited, mut elsewhere) = Default::default();
-        for (piece, doing) in self.doings(thread) {
-            if let Doing::CpuWait(Some(cpu)) = doing {
-                *if is_allowed(cpu) { &mut waited } else { &mut elsewhere } += length(&piece);
-            }
-        }
+        let (mut waited, mut elsewhere, mut waits) = (Nanos::ZERO, Nanos::ZERO, Longest::default());
         let cpus = &self.catalog.trace.cpus;
-        if (elsewhere > Nanos::ZERO && is_share(elsewhere, 20, waited))
-            || cpus.iter().all(|&cpu| is_allowed(cpu))
-        {
+        if cpus.iter().all(|&cpu| is_allowed(cpu)) {
             return None;
         }
-        let mut waits: Vec<_> = self.cpu_waits(thread).collect();
-        if waits.len() > WAITS_EXAMINED {
-            waits.select_nth_unstable_by_key(WAITS_EXAMINED, |wait| Reverse(length(wait)));
-            waits.truncate(WAITS_EXAMINED);
+        for (piece, doing) in self.doings(thread) {
+            let Doing::CpuWait(cpu) = doing else { continue };
+            if let Some(cpu) = cpu {
+                *if is_allowed(cpu) { &mut waited } else { &mut elsewhere } += length(&piece);
+            }
+            waits.offer(piece);
         }
+        // Only its last affinity is known, which may not be the one under which it waited.
+        if elsewhere > Nanos::ZERO && is_share(elsewhere, 20, waited) {
+            return None;
+        }
+        let waits: Vec<_> =
+            waits.0.into_iter().map(|Reverse((time, start))| start..start + time).collect();
         let of_ns = waits.iter().map(length).sum();
         let barred = cpus.iter().filter(|&&cpu| !is_allowed(cpu));
         let idlest = barred.filter_map(|&cpu| {

@@ -8,24 +8,19 @@ use anyhow::{Result, anyhow, bail};
 use super::episodes::Hindrance;
 use super::history::{Doing, History, length};
 use super::model::{Choice, Note};
-use super::names::stem;
+use crate::analysis::Wanted;
 use crate::analysis::context::SCHED_IDLE;
-use crate::analysis::summary::pool_name;
 use crate::text::escape;
 use crate::timeline::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
-    /// A tid or a name, as typed.
-    Named(Name),
+    Named(Wanted),
     Process(Pid),
     Threads(Vec<Utid>),
     /// The thread that lost most to CPU waits, throttling and uninterruptible waits.
     WorstVictim,
 }
-
-/// One way to understand what was typed.
-type Reading<'a> = &'a dyn Fn(&ThreadInfo) -> bool;
 
 pub(super) struct Selection {
     /// Not empty. Each has some time in the window.
@@ -47,12 +42,15 @@ impl History {
         };
         let mut threads = matches.clone();
         threads.retain(|&thread| !self.life(thread).observed.is_empty());
-        if threads.iter().any(|&thread| self.life(thread).was_in_scope) {
-            threads.retain(|&thread| self.life(thread).was_in_scope);
-        }
+        let first = threads.first().copied();
+        threads.retain(|&thread| self.life(thread).was_in_scope);
         if threads.is_empty() {
-            match matches[..] {
-                [thread] if chosen_by != Choice::WorstVictim => {
+            match (first, &matches[..]) {
+                _ if chosen_by == Choice::WorstVictim => {
+                    bail!("no recorded thread has any time in this part of the trace")
+                }
+                (Some(outsider), _) => return Err(self.not_recorded(outsider)),
+                (None, &[thread]) => {
                     let name = escape::terminal(&self.info(thread).name);
                     bail!("{name} is in the trace, but not in this part of it")
                 }
@@ -93,27 +91,35 @@ impl History {
         self.catalog.threads.iter().filter(|(_, info)| is_match(info)).map(|(id, _)| id).collect()
     }
 
-    fn named(&self, typed: &Name) -> Result<(Vec<Utid>, Choice)> {
-        let text = escape::text(typed);
-        let tid = text.trim().parse().ok().map(Tid);
-        let cut = &typed.0[..typed.0.len().min(ThreadInfo::NAME_BYTES)];
-        let bare = |name: &[u8]| {
-            let end = name.iter().rposition(|byte| !b"-_/:.#* ".contains(byte));
-            name[..end.map_or(0, |at| at + 1)].to_vec()
-        };
-        let readings: [(Reading, _); 6] = [
-            (&|info| tid.is_some() && info.tid == tid, Choice::Thread),
-            (&|info| escape::text(&info.name) == text, Choice::Name),
-            (&|info| *info.name.0 == *cut || escape::terminal(&info.name) == text, Choice::Name),
-            (&|info| tid.is_none() && Some(stem(info)) == typed.0.strip_suffix(b"*"), Choice::Name),
-            (&|info| tid.is_none() && bare(stem(info)) == bare(&typed.0), Choice::Name),
-            (&|info| pool_name(&info.name) == *typed, Choice::Name),
-        ];
-        let found = readings.into_iter().map(|(reading, choice)| (self.matching(reading), choice));
-        found.into_iter().find(|(threads, _)| !threads.is_empty()).ok_or_else(|| match tid {
-            Some(tid) => anyhow!("no thread in the trace has the tid {tid}"),
-            None => anyhow!("no thread is named {}{}", escape::shell(&typed.0), self.hint(&text)),
-        })
+    fn named(&self, wanted: &Wanted) -> Result<(Vec<Utid>, Choice)> {
+        for reading in [wanted, &wanted.loosened()] {
+            let threads = self.matching(|info| reading.matches(info));
+            if !threads.is_empty() {
+                return Ok((threads, if reading.is_tid() { Choice::Thread } else { Choice::Name }));
+            }
+        }
+        let (typed, scope) = (&wanted.typed, self.scope_hint());
+        match wanted.tid() {
+            Some(tid) => bail!("no thread in the trace has the tid {tid}{scope}"),
+            None => {
+                let hint = self.hint(&escape::text(typed));
+                bail!("no thread is named {}{scope}{hint}", escape::shell(&typed.0))
+            }
+        }
+    }
+
+    fn scope_hint(&self) -> String {
+        let TraceInfo { scoped, scope, .. } = &self.catalog.trace;
+        if *scoped { format!(" (only {scope} was recorded)") } else { String::new() }
+    }
+
+    /// An outsider is in the trace only where it woke a recorded thread, or held its CPU.
+    fn not_recorded(&self, thread: Utid) -> anyhow::Error {
+        let (name, scope) = (escape::terminal(&self.info(thread).name), &self.catalog.trace.scope);
+        let own = self.pid(thread).map(|pid| format!("-p {pid} or ")).unwrap_or_default();
+        anyhow!(
+            "{name} was not recorded, as it was outside the scope ({scope}); record with {own}-a"
+        )
     }
 
     fn hint(&self, typed: &str) -> String {
@@ -139,7 +145,7 @@ impl History {
         match threads.is_empty().then(|| of_tid().pop().and_then(|thread| self.pid(thread))) {
             None => Ok(threads),
             Some(Some(owner)) => bail!("{pid} is a thread of process {owner}: leave out -p"),
-            Some(None) => bail!("no process in the trace has the pid {pid}"),
+            Some(None) => bail!("no process in the trace has the pid {pid}{}", self.scope_hint()),
         }
     }
 

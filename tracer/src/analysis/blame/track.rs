@@ -22,6 +22,15 @@ pub(super) struct Track<T> {
     values: PhantomData<T>,
 }
 
+/// A track that is being written. With thousands of tracks, the end of each is slow to reach, so the
+/// latest changes wait here, beside the rest of their owner's data.
+#[derive(Debug)]
+pub(super) struct Draft<T> {
+    track: Track<T>,
+    held: usize,
+    latest: [(u32, u32); 16],
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Epoch {
     high: u32,
@@ -40,7 +49,7 @@ fn halves(ts: Timestamp) -> (u32, u32) {
 }
 
 impl<T: Packed> Track<T> {
-    pub fn new(first: T) -> Self {
+    fn new(first: T) -> Self {
         let (changes, epochs) = (vec![(0, first.pack())], vec![Epoch { high: 0, first: 0 }]);
         Self { changes, epochs, high: 0, values: PhantomData }
     }
@@ -49,22 +58,13 @@ impl<T: Packed> Track<T> {
         self.changes.len()
     }
 
-    /// `ts` is not before the last change.
-    #[inline(always)]
-    pub fn push(&mut self, ts: Timestamp, value: T) {
+    fn push(&mut self, ts: Timestamp, value: T) {
         let (high, low) = halves(ts);
         if high != self.high {
             self.high = high;
             self.epochs.push(Epoch { high, first: self.len() });
         }
         self.changes.push((low, value.pack()));
-    }
-
-    /// Replaces the values of some changes.
-    pub fn revise(&mut self, changes: Range<usize>, mut replace: impl FnMut(T) -> T) {
-        for (_, bits) in &mut self.changes[changes] {
-            *bits = replace(T::unpack(*bits)).pack();
-        }
     }
 
     /// The change that holds at `ts`. It is quickest if that lies just past `hint`.
@@ -113,6 +113,55 @@ impl<T: Packed> Track<T> {
     }
 }
 
+impl<T: Packed> Draft<T> {
+    pub fn new(first: T) -> Self {
+        Self { track: Track::new(first), held: 0, latest: Default::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.track.len() + self.held
+    }
+
+    /// `ts` is not before the last change.
+    #[inline(always)]
+    pub fn push(&mut self, ts: Timestamp, value: T) {
+        let (high, low) = halves(ts);
+        match self.latest.get_mut(self.held) {
+            Some(free) if high == self.track.high => {
+                *free = (low, value.pack());
+                self.held += 1;
+            }
+            _ => self.flush_and_push(ts, value),
+        }
+    }
+
+    /// Replaces the values of some changes.
+    pub fn revise(&mut self, changes: Range<usize>, mut replace: impl FnMut(T) -> T) {
+        for at in changes {
+            let (_, bits) = match at.checked_sub(self.track.len()) {
+                Some(at) => &mut self.latest[at],
+                None => &mut self.track.changes[at],
+            };
+            *bits = replace(T::unpack(*bits)).pack();
+        }
+    }
+
+    pub fn finish(mut self) -> Track<T> {
+        self.flush();
+        self.track
+    }
+
+    #[inline(never)]
+    fn flush_and_push(&mut self, ts: Timestamp, value: T) {
+        self.flush();
+        self.track.push(ts, value);
+    }
+
+    fn flush(&mut self) {
+        self.track.changes.extend_from_slice(&self.latest[..std::mem::take(&mut self.held)]);
+    }
+}
+
 pub(super) struct Pieces<'a, T> {
     track: &'a Track<T>,
     cursor: Cursor,
@@ -147,13 +196,14 @@ mod tests {
 
         /// Across epochs, and from any hint, it finds what a search of the plain times does.
         #[test]
-        fn it_agrees_with_a_list(mut times in vec(0..48u64, 0..30), asked in vec(0..56u64, 1..30)) {
+        fn it_agrees_with_a_list(mut times in vec(0..48u64, 0..300), asked in vec(0..56u64, 1..30)) {
             let ts = |number: u64| Timestamp(number << 30);
             let value = |index: usize| Occupant::Thread(Utid(index as u32));
-            let (mut track, mut hint) = (Track::new(value(0)), Cursor::default());
+            let (mut draft, mut hint) = (Draft::new(value(0)), Cursor::default());
             times.push(0);
             times.sort();
-            (1..times.len()).for_each(|index| track.push(ts(times[index]), value(index)));
+            (1..times.len()).for_each(|index| draft.push(ts(times[index]), value(index)));
+            let track = draft.finish();
             for at in asked {
                 let next = times.partition_point(|&time| time <= at);
                 let end = times.get(next).map_or(Timestamp::MAX, |&time| ts(time));

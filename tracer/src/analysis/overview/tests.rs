@@ -2,9 +2,9 @@ use proptest::prelude::*;
 
 use super::threads::MOST_CHARTED;
 use super::*;
-use crate::analysis::Moment;
 use crate::analysis::summary::tests::{MS, story};
 use crate::analysis::summary::{Activity, Request, of_file_with};
+use crate::analysis::{Bounds, Moment};
 use crate::fxt::Encoder;
 use crate::timeline::testing::{Script, config, stream};
 
@@ -23,7 +23,7 @@ pub(crate) fn read(events: &[Event], request: &Request) -> Option<(Summary, Over
 
 fn between(from_ns: u64, to_ns: u64) -> Request {
     let [from, to] = [from_ns, to_ns].map(|ns| Some(Moment::Offset(Nanos(ns))));
-    Request { from, to, ..Request::default() }
+    Request { bounds: Bounds { from, to }, ..Request::default() }
 }
 
 fn sum(columns: &[StateTimes], buckets: &[Bucket]) -> u64 {

@@ -7,26 +7,26 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::annotations::Annotations;
+use super::describe::describe;
 use super::rows::*;
 use super::slots::Slots;
 use super::tracks::Tracks;
 use crate::analysis::summary::Gap;
-use crate::fxt::{self, ReadOutcome};
+use crate::fxt::{self, Ahead, ReadOutcome, Taps};
+use crate::prefetch::prefetch;
 use crate::text::escape;
 use crate::timeline::*;
 
-/// At 40 bytes each. It keeps every row's id within 32 bits.
+/// At 32 bytes each. It keeps every row's id within 32 bits.
 pub(super) const MAX_ROWS: usize = 400_000_000;
 
 impl Rows {
     pub fn of_file(path: &Path) -> Result<Self> {
         let (mut tracker, mut loader) = (Tracker::default(), Loader::default());
         let mut annotations = Annotations::default();
-        let outcome = fxt::read_with_others(
-            path,
-            |event| loader.apply(&mut tracker, event),
-            |scanned| annotations.record(scanned),
-        )?;
+        let taps = Taps { others: Some(&mut |scanned| annotations.record(scanned)), bytes: None };
+        let outcome =
+            fxt::read(path, taps, |event, ahead| loader.apply(&mut tracker, event, ahead))?;
         tracker.finish(&mut loader);
         ensure!(!loader.is_full(), "the trace has more than {MAX_ROWS} rows, which is the limit");
         Ok(loader.finish(tracker.now(), annotations, outcome))
@@ -49,18 +49,33 @@ pub(super) struct Loader {
 
 impl Loader {
     #[inline]
-    pub fn apply(&mut self, tracker: &mut Tracker, event: &Event) {
+    pub fn apply(&mut self, tracker: &mut Tracker, event: &Event, ahead: Ahead) {
         if self.is_full() {
             return;
+        }
+        if tracker.is_crowded() {
+            self.expect(tracker, ahead);
         }
         tracker.apply(event, self);
         match event {
             Event::Switch(Switch { cpu, next: Occupant::Idle, .. }) => {
                 *grow_to(&mut self.open_idle, cpu.0.into()) = self.slots.reserve();
             }
-            Event::Switch(_) | Event::Wake(Wake { created: false, .. }) => {}
+            Event::Switch(_) | Event::Wake(Wake { created: false, .. }) | Event::Migrate { .. } => {
+            }
             _ => self.rare_event(event),
         }
+    }
+
+    /// A sleep's slot was reserved long ago, and has left the caches.
+    #[inline(always)]
+    fn expect(&self, tracker: &Tracker, ahead: Ahead) {
+        let open_row = |thread: Utid| self.open_rows.get(thread.index());
+        if let Some(thread) = ahead.woken_later() {
+            tracker.expect(thread);
+            open_row(thread).map(prefetch);
+        }
+        ahead.woken_soon().and_then(open_row).inspect(|&&slot| self.slots.expect(slot));
     }
 
     fn is_full(&self) -> bool {
@@ -121,7 +136,7 @@ impl Loader {
         while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
             self.close_gap(cpu, now, None);
         }
-        self.describe(outcome);
+        describe(&mut self.rows, &self.catalog, self.end.as_deref(), outcome);
         self.name_ids();
         let Self { mut rows, mut tracks, slots, catalog, .. } = self;
         (rows.start, rows.end, rows.sees) = (catalog.trace.ts, now, catalog.trace.sees);
@@ -157,73 +172,6 @@ impl Loader {
             .map(|(name, vector)| (Waker::Softirq(Softirq(vector)), format!("softirq {name}")));
         rows.interrupts = irqs.chain(softirqs).chain([(Waker::Timer, "timer".into())]).collect();
     }
-
-    /// Fills `stats`, `metadata` and the caveats.
-    fn describe(&mut self, outcome: ReadOutcome) {
-        let (rows, trace, end) = (&mut self.rows, &self.catalog.trace, self.end.as_ref());
-        let mut stats: BTreeMap<_, _> = end.iter().flat_map(|end| end.stats.clone()).collect();
-        stats.extend(outcome.skipped.into_iter().map(|(name, count)| (name.into(), count)));
-        let missed = stats.get(End::EVENTS_MISSED).copied().unwrap_or(0);
-        let lost = rows.gaps.iter().filter_map(|gap| gap.lost).fold(missed, u64::saturating_add);
-        if trace.source != Source::Foreign {
-            stats.insert("lost_events".into(), lost);
-        }
-        rows.stats = stats.into_iter().collect();
-
-        let (fault, sees) = (outcome.fault.map(|fault| fault.to_string()), trace.sees);
-        let trigger = self.catalog.trigger;
-        let texts = [
-            ("source", Some(trace.source.name().into())),
-            ("scope", Some(trace.scope.clone())),
-            ("host", trace.host.clone()),
-            ("system_release", trace.kernel.clone()),
-            ("end_reason", end.map(|end| end.reason.clone())),
-            ("fault", fault.clone()),
-            ("trigger", trigger.map(|trigger| trigger.kind.name().into())),
-        ];
-        let notices = end.iter().flat_map(|end| &end.notices);
-        let texts = texts.into_iter().chain(notices.map(|it| ("notice", Some(it.clone()))));
-        let flags = [
-            ("complete", end.is_some()),
-            ("scoped", trace.scoped),
-            ("sampled", sees.only_totals),
-            ("sees_uninterruptible", sees.uninterruptible),
-            ("sees_migrations", sees.migrations),
-            ("sees_syscalls", sees.syscalls),
-            ("sees_blocked_functions", sees.blocked_functions),
-            ("sees_throttling", sees.throttling),
-        ];
-        let stall = trigger.and_then(|trigger| trigger.stall);
-        let numbers = [
-            ("wall_offset_ns", trace.wall_offset_ns),
-            ("boot_offset_ns", trace.boot_offset_ns),
-            ("trigger_ts", trigger.map(|trigger| trigger.ts.0 as i64)),
-            ("trigger_utid", stall.and_then(|stall| Some(row_of(stall.thread?).into()))),
-            ("trigger_wait_ts", stall.map(|stall| stall.start.0 as i64)),
-            ("trigger_wait_dur", stall.map(|stall| stall.length.0 as i64)),
-        ];
-        let numbers = numbers.into_iter().chain(flags.map(|(name, it)| (name, Some(it.into()))));
-        rows.metadata = (texts.map(|(name, text)| (name, text, None)))
-            .chain(numbers.map(|(name, number)| (name, None, number)))
-            .filter(|(_, text, number)| text.is_some() || number.is_some())
-            .collect();
-
-        rows.caveats.extend(fault);
-        if sees.only_totals {
-            let what = match sees.only_samples {
-                true => "switches, so `sched` and `thread_state` are empty",
-                false => "wakeups, so `thread_state` has only runs and preemptions",
-            };
-            rows.caveats.push(format!(
-                "the {} source cannot see {what}; `thread_usage` has the rest of each thread's \
-                 time, and `state_sample` its sampled states",
-                trace.source.name()
-            ));
-        }
-        if lost > 0 || !rows.gaps.is_empty() {
-            rows.caveats.push(format!("{lost} events were lost; the `gap` table says when"));
-        }
-    }
 }
 
 impl Observer for Loader {
@@ -235,10 +183,16 @@ impl Observer for Loader {
         let detail = if state == State::Running {
             Detail::Running { cpu, priority, end_state }
         } else if state.waits_for_cpu() {
-            let throttled = interval.throttled_by.is_some();
-            Detail::Waiting { cpu, waker: interval.waker, throttled }
+            let waker = interval.waker.map(Into::into);
+            match interval.throttled_by {
+                Some(_) => Detail::Throttled { cpu, waker },
+                None => Detail::Waiting { cpu, waker },
+            }
         } else {
-            Detail::Blocked { syscall: interval.syscall, stack: interval.stack(StackRole::Kernel) }
+            Detail::Blocked {
+                syscall: interval.syscall,
+                stack: interval.stack(StackRole::Kernel).map(Tight),
+            }
         };
         let row = StateRow { ts: start, dur: end - start, thread, state, clipped, detail };
         if let Some(state) = interval.sampled {

@@ -4,6 +4,7 @@
 //! reads them in place through one virtual table module. Indexes are built on first use.
 
 mod annotations;
+mod describe;
 mod functions;
 mod index;
 mod load;
@@ -12,6 +13,7 @@ mod schema;
 mod script;
 mod slots;
 mod span_join;
+mod state_row;
 mod stream;
 #[cfg(test)]
 mod stream_tests;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 
+pub(super) use super::state_row::{Detail, StateRow, Tight};
 use super::tracks::Track;
 use crate::analysis::summary::Gap;
 use crate::timeline::*;
@@ -54,36 +55,6 @@ pub(super) struct FirstIds {
 /// A position in `threads` or in `processes`.
 pub(super) fn row_of(id: impl DenseId) -> u32 {
     ShownId::from(id).0
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct StateRow {
-    pub ts: Timestamp,
-    pub dur: Nanos,
-    pub thread: Utid,
-    pub state: State,
-    pub clipped: bool,
-    pub detail: Detail,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Detail {
-    Running {
-        cpu: Option<Cpu>,
-        priority: Option<Priority>,
-        end_state: Option<State>,
-    },
-    Waiting {
-        cpu: Option<Cpu>,
-        waker: Option<Waker>,
-        throttled: bool,
-    },
-    Blocked {
-        syscall: Option<SyscallId>,
-        stack: Option<StackId>,
-    },
-    /// Not a thread's state, but the slot of an `IdleRow`.
-    Idle(Cpu),
 }
 
 pub(super) struct IdleRow {
@@ -158,22 +129,6 @@ pub(super) enum ArgValue {
     Integer(i64),
     Real(f64),
     Text(Arc<str>),
-}
-
-impl StateRow {
-    pub fn waker(&self) -> Option<Waker> {
-        match self.detail {
-            Detail::Waiting { waker, .. } => waker,
-            _ => None,
-        }
-    }
-
-    pub fn waking_thread(&self) -> Option<Utid> {
-        match self.waker()? {
-            Waker::Thread(thread) => Some(thread),
-            _ => None,
-        }
-    }
 }
 
 impl Rows {

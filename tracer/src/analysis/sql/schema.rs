@@ -5,12 +5,15 @@ use std::sync::Arc;
 use super::rows::*;
 use super::tracks::Holder;
 use crate::analysis::summary::policy_name;
+use crate::prefetch::prefetch;
 use crate::timeline::*;
 
 pub struct Table {
     /// One that starts with `_` is shown through a view without it.
     pub name: &'static str,
     pub len: fn(&Rows) -> usize,
+    /// These rows are about to be read.
+    pub(super) expect: fn(&Rows, &[u32]),
     pub columns: &'static [Column],
 }
 
@@ -51,6 +54,7 @@ macro_rules! tables {
         &[$(Table {
             name: $name,
             len: |$all| $rows.len(),
+            expect: |$all, ids| ids.iter().for_each(|&id| prefetch(&$rows[id as usize])),
             columns: &[$(Column {
                 name: $column,
                 kind: Kind::$kind,
@@ -85,7 +89,7 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
         "irq_context" Integer interrupted(row),
         "ucpu" Integer field!(row.detail, Detail::Running { cpu, .. } => cpu),
         "waker_irq" Text row.waker().and_then(|waker| all.interrupts.get(&waker)),
-        "rq_cpu" Integer field!(row.detail, Detail::Waiting { cpu, .. } => cpu),
+        "rq_cpu" Integer field!(row.detail, Detail::Waiting { cpu, .. } | Detail::Throttled { cpu, .. } => cpu),
         "syscall" Text syscall(row, all),
         "throttled" Integer throttled(row, all.sees),
         "clipped" Integer row.clipped,
@@ -213,7 +217,7 @@ pub static TABLES: &[Table] = tables! { |all, id, row|
 };
 
 fn blocked_function<'a>(row: &StateRow, all: &'a Rows) -> Cell<'a> {
-    field!(row.detail, Detail::Blocked { stack: Some(id), .. } => all.blocked_functions.get(&id))
+    field!(row.detail, Detail::Blocked { stack: Some(Tight(id)), .. } => all.blocked_functions.get(&id))
         .into()
 }
 
@@ -230,7 +234,8 @@ fn interrupted(row: &StateRow) -> Option<bool> {
 
 fn throttled(row: &StateRow, sees: Visibility) -> Option<bool> {
     match row.detail {
-        Detail::Waiting { throttled, .. } => sees.throttling.then_some(throttled),
+        Detail::Waiting { .. } => sees.throttling.then_some(false),
+        Detail::Throttled { .. } => sees.throttling.then_some(true),
         _ => Some(false),
     }
 }

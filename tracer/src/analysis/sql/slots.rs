@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use super::rows::*;
+use crate::prefetch::prefetch;
 use crate::timeline::*;
 
 const EMPTY: StateRow = StateRow {
@@ -33,6 +34,12 @@ impl Slots {
     pub fn reserve(&mut self) -> usize {
         self.held.push_back(EMPTY);
         self.taken + self.held.len() - 1
+    }
+
+    /// The slot is about to be filled.
+    #[inline]
+    pub fn expect(&self, slot: usize) {
+        self.held.get(slot.wrapping_sub(self.taken)).map(prefetch);
     }
 
     #[inline]

@@ -17,7 +17,7 @@ use super::annotations::Annotations;
 use super::load::Loader;
 use super::rows::*;
 use super::{TABLES, Table};
-use crate::fxt;
+use crate::fxt::{self, Ahead, Taps};
 use crate::timeline::*;
 
 const BATCH_ROWS: usize = 125_000;
@@ -41,11 +41,11 @@ struct Batches {
 }
 
 impl Survey {
-    pub fn of(source: impl Read) -> Result<Self> {
+    pub fn of(source: impl Read + Send) -> Result<Self> {
         Self::with_batches_of(BATCH_ROWS, source)
     }
 
-    pub(super) fn with_batches_of(batch_rows: usize, source: impl Read) -> Result<Self> {
+    pub(super) fn with_batches_of(batch_rows: usize, source: impl Read + Send) -> Result<Self> {
         let (mut tracker, mut loader) = (Tracker::default(), Loader::default());
         let (mut annotations, mut hasher) = (Annotations::default(), XxHash64::default());
         let discard = |Rows { samples, glimpses, usages, .. }: &mut Rows| {
@@ -53,18 +53,17 @@ impl Survey {
             glimpses.clear();
             usages.clear();
         };
-        let outcome = fxt::read_tapped(
-            source,
-            &mut |bytes| hasher.write(bytes),
-            |event| {
-                loader.apply(&mut tracker, event);
-                discard(&mut loader.rows);
-                if loader.slots.len() >= WINDOW * batch_rows {
-                    drop(loader.slots.take(batch_rows));
-                }
-            },
-            |scanned| annotations.record(scanned),
-        )?;
+        let taps = Taps {
+            bytes: Some(&mut |bytes| hasher.write(bytes)),
+            others: Some(&mut |scanned| annotations.record(scanned)),
+        };
+        let outcome = fxt::read_from(source, taps, |event, ahead| {
+            loader.apply(&mut tracker, event, ahead);
+            discard(&mut loader.rows);
+            if loader.slots.len() >= WINDOW * batch_rows {
+                drop(loader.slots.take(batch_rows));
+            }
+        })?;
         tracker.finish(&mut loader);
         discard(&mut loader.rows);
         let mut late = std::mem::take(&mut loader.slots).late;
@@ -88,17 +87,17 @@ impl Survey {
     /// Reads the same bytes again, and calls `each` with the next rows of one table or another.
     pub fn stream(
         self,
-        source: impl Read,
+        source: impl Read + Send,
         mut each: impl FnMut(&'static Table, &Rows) -> Result<()>,
     ) -> Result<()> {
         let Self { digest, batch_rows, mut batches, .. } = self;
         let (mut tracker, mut loader) = (Tracker::default(), Loader::default());
         let (mut hasher, mut outcome) = (XxHash64::default(), Ok(()));
-        let read = |event: &Event| {
+        let read = |event: &Event, ahead: Ahead| {
             if outcome.is_err() {
                 return;
             }
-            loader.apply(&mut tracker, event);
+            loader.apply(&mut tracker, event, ahead);
             let Rows { samples, glimpses, usages, .. } = &loader.rows;
             if loader.slots.len() >= WINDOW * batch_rows {
                 outcome = batches.pass_states(&mut loader, batch_rows, &mut each);
@@ -106,7 +105,8 @@ impl Survey {
                 outcome = batches.pass_samples(&mut loader.rows, &mut each);
             }
         };
-        fxt::read_tapped(source, &mut |bytes| hasher.write(bytes), read, |_| Ok(()))?;
+        let taps = Taps { bytes: Some(&mut |bytes| hasher.write(bytes)), others: None };
+        fxt::read_from(source, taps, read)?;
         outcome?;
         ensure!(hasher.finish() == digest, "the trace changed while it was being read");
         tracker.finish(&mut loader);

@@ -4,14 +4,14 @@ use super::annotations::Annotations;
 use super::load::Loader;
 use super::*;
 use crate::analysis::summary::tests::story;
-use crate::fxt::ReadOutcome;
+use crate::fxt::{Ahead, ReadOutcome};
 use crate::output::rows::{Format, Printer};
 use crate::timeline::testing::{Observed, config, stream};
 use crate::timeline::{Event, State, Tracker};
 
 fn database(events: &[Event]) -> Database {
     let (mut tracker, mut loader) = (Tracker::default(), Loader::default());
-    events.iter().for_each(|event| loader.apply(&mut tracker, event));
+    events.iter().for_each(|event| loader.apply(&mut tracker, event, Ahead::default()));
     tracker.finish(&mut loader);
     let rows = loader.finish(tracker.now(), Annotations::default(), ReadOutcome::default());
     Database::new(rows).unwrap()

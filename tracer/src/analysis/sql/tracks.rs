@@ -57,10 +57,10 @@ impl Tracks {
             Owner::Cgroup(_) => (Holder::Other(owner), "cgroup_counter"),
         };
         let (id, new) = self.intern(holder, Role::Counter(info.id), kind);
-        if let Some(id) = new.is_some().then_some(id as usize) {
+        if new.is_some() {
             let label = |text: &String| (!text.is_empty()).then(|| text.as_str().into());
             let labels = || [&info.name, &info.unit, &info.description].map(label);
-            let track = &mut self.tracks[id];
+            let track = &mut self.tracks[id as usize];
             [track.name, track.unit, track.description] =
                 self.labels.get_or_insert_with(info.id, labels).clone();
         }

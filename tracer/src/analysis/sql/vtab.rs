@@ -20,6 +20,9 @@ use rusqlite::{Connection, Error, Result};
 use super::index::{self, Order};
 use super::{Cell, Column, Kind, Rows, TABLES, Table};
 
+/// So many rows are fetched at once, while SQLite reads as many others.
+const FORESEEN: usize = 16;
+
 pub(super) fn create_tables(connection: &Connection, rows: &Arc<Rows>) -> Result<()> {
     const MODULE: Module<TraceTable> = Module::read_only_module();
     connection.create_module(c"trace", &MODULE, Some(rows.clone()))?;
@@ -241,6 +244,15 @@ unsafe impl VTabCursor for Cursor<'_> {
     fn next(&mut self) -> Result<()> {
         let position = if self.plan.backwards { self.left.next_back() } else { self.left.next() };
         self.row = position.map(|position| self.row_at(position));
+        // In an index's order, rows lie far apart. Memory answers many requests as fast as one.
+        if let Some(ids) = &*self.order
+            && self.left.len() >= 2 * FORESEEN
+            && self.left.len().is_multiple_of(FORESEEN)
+        {
+            let Range { start, end } = self.left;
+            let soon = if self.plan.backwards { end - 2 * FORESEEN } else { start + FORESEEN };
+            (self.table.table.expect)(&self.table.rows, &ids[soon..][..FORESEEN]);
+        }
         Ok(())
     }
 

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result, ensure};
-use jiff::tz::TimeZone;
+use anyhow::{Result, ensure};
 
+use super::filter::Missing;
 use super::{Filter, Summary, SummaryBuilder};
-use crate::analysis::{Moment, Window};
-use crate::fxt;
+use crate::analysis::window::Framer;
+use crate::analysis::{Bounds, Window};
+use crate::fxt::{self, Taps};
+use crate::text::escape;
 use crate::timeline::{Catalog, Event, Observer, Tracker};
 
 /// The part of a trace that is wanted.
 #[derive(Default)]
 pub struct Request {
-    pub from: Option<Moment>,
-    pub to: Option<Moment>,
+    pub bounds: Bounds,
     pub filter: Filter,
     /// Enough threads and processes for tables of this many rows. `None` is all of them.
     pub rows: Option<usize>,
@@ -38,27 +39,56 @@ pub fn of_file(path: &Path, request: &Request) -> Result<Summary> {
     of_file_with(path, request, &mut ())
 }
 
-pub fn of_file_with(
+/// A file is read again if a wanted name proves to need its looser reading.
+pub fn of_file_with<C: Companion + Default>(
     path: &Path,
     request: &Request,
-    companion: &mut impl Companion,
+    companion: &mut C,
 ) -> Result<Summary> {
-    let zone = TimeZone::system();
+    let (mut summary, missing) = read(path, request, request.filter.clone(), companion)?;
+    if let Some(missed) = missing.loosely_found() {
+        ensure!(
+            path != Path::new("-") && path.is_file(),
+            "no thread is named exactly {0}, and a stream cannot be read twice; give '{0}*'",
+            escape::terminal(&missed.typed)
+        );
+        *companion = C::default();
+        (summary, _) = read(path, request, missing.loosen(&request.filter), companion)?;
+    }
+    ensure!(
+        !summary.filtered || !summary.threads.is_empty(),
+        "no thread matches; `report --all` lists their ids and names"
+    );
+    Ok(summary)
+}
+
+fn read(
+    path: &Path,
+    request: &Request,
+    filter: Filter,
+    companion: &mut impl Companion,
+) -> Result<(Summary, Missing)> {
     // A few more, since a table of waits ranks places, and not quite threads.
     let leaders = request.rows.filter(|&rows| rows < 1 << 20).map(|rows| rows + 64);
-    let mut builder =
-        SummaryBuilder { filter: request.filter.clone(), leaders, ..SummaryBuilder::default() };
-    let (mut tracker, mut window) = (Tracker::default(), None);
-    let outcome = fxt::read_foreseeing(path, |event, soon| {
-        if let Some(thread) = soon.filter(|_| tracker.is_crowded()) {
+    let (mut missing, mut framer) = (Missing::all_of(&filter), Framer::new(request.bounds));
+    let mut builder = SummaryBuilder { filter, leaders, ..SummaryBuilder::default() };
+    let mut tracker = Tracker::default();
+    let outcome = fxt::read(path, Taps::default(), |event, ahead| {
+        if tracker.is_crowded()
+            && let Some(thread) = ahead.woken_soon()
+        {
             tracker.expect(thread);
             builder.expect(thread);
         }
-
-        if let Event::Start(trace) = event {
-            let resolved = window.insert(Window::resolve(request.from, request.to, trace, &zone));
-            builder.window = resolved.as_ref().copied().unwrap_or_default();
-            companion.start(builder.window, &request.filter);
+        match *event {
+            Event::Start(ref trace) => {
+                builder.window = framer.start(trace);
+                companion.start(builder.window, &builder.filter);
+            }
+            Event::Exit { thread, .. } => {
+                tracker.catalog().threads.get(thread).inspect(|info| missing.strike_off(info));
+            }
+            _ => {}
         }
         tracker.apply(event, &mut (&mut builder, &mut *companion));
         builder.event(event);
@@ -66,17 +96,12 @@ pub fn of_file_with(
     })?;
     tracker.finish(&mut (&mut builder, &mut *companion));
     companion.end(tracker.catalog());
-    let window = window
-        .with_context(|| format!("{} is cut short before its first event", path.display()))??;
-    window.check_overlap(&tracker.catalog().trace, tracker.now(), &zone)?;
+    tracker.catalog().threads.values().for_each(|info| missing.strike_off(info));
+    framer.finish(path, &tracker.catalog().trace, tracker.now())?;
     drop(tracker);
     let mut summary = builder.finish();
-    ensure!(
-        !summary.filtered || !summary.threads.is_empty(),
-        "no thread matches; `report --all` lists their ids and names"
-    );
     summary.file = (path != Path::new("-")).then(|| path.into());
     summary.fault = outcome.fault.map(|fault| fault.to_string());
     summary.stats.extend(outcome.skipped.into_iter().map(|(name, count)| (name.into(), count)));
-    Ok(summary)
+    Ok((summary, missing))
 }

@@ -1,13 +1,12 @@
 //! The threads that a summary is about.
 
-use super::members::pattern;
-use crate::timeline::{Catalog, Name, Pid, ThreadInfo};
+use crate::analysis::Wanted;
+use crate::timeline::{Catalog, Pid, ThreadInfo};
 
 /// A thread passes if it matches one of each list that is not empty.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Tids, names, or names of pools.
-    pub threads: Vec<Name>,
+    pub threads: Vec<Wanted>,
     pub pids: Vec<Pid>,
 }
 
@@ -22,16 +21,36 @@ impl Filter {
     }
 
     pub fn passes(&self, thread: &ThreadInfo, pid: Option<Pid>) -> bool {
-        let name = &thread.name;
-        let is_meant = |wanted: &Name| {
-            let tid: Option<u32> =
-                str::from_utf8(&wanted.0).ok().and_then(|text| text.trim().parse().ok());
-            let begins_so = |start| name.0.starts_with(start);
-            tid.is_some_and(|tid| thread.tid.is_some_and(|own| own.0 == tid))
-                || (name == wanted || wanted.0.get(..ThreadInfo::NAME_BYTES) == Some(&name.0))
-                || (wanted.0.strip_suffix(b"*").is_some_and(begins_so) || pattern(name) == *wanted)
-        };
-        (self.threads.is_empty() || self.threads.iter().any(is_meant))
+        (self.threads.is_empty() || self.threads.iter().any(|wanted| wanted.matches(thread)))
             && (self.pids.is_empty() || pid.is_some_and(|pid| self.pids.contains(&pid)))
+    }
+}
+
+/// What is wanted and has matched no thread so far, and whether its looser reading has.
+pub(super) struct Missing(Vec<(Wanted, bool)>);
+
+impl Missing {
+    pub fn all_of(filter: &Filter) -> Self {
+        Self(filter.threads.iter().map(|wanted| (wanted.clone(), false)).collect())
+    }
+
+    /// Takes each thread under its last name.
+    #[inline(never)]
+    pub fn strike_off(&mut self, thread: &ThreadInfo) {
+        self.0.retain_mut(|(wanted, is_near)| {
+            *is_near = *is_near || wanted.loosened().matches(thread);
+            !wanted.matches(thread)
+        });
+    }
+
+    pub fn loosely_found(&self) -> Option<&Wanted> {
+        self.0.iter().find_map(|(wanted, is_near)| is_near.then_some(wanted))
+    }
+
+    /// The filter, with the looser reading of all that is missing.
+    pub fn loosen(&self, filter: &Filter) -> Filter {
+        let looser = self.0.iter().map(|(wanted, _)| wanted.loosened());
+        let threads = filter.threads.iter().cloned().chain(looser).collect();
+        Filter { threads, pids: filter.pids.clone() }
     }
 }

@@ -4,13 +4,12 @@ mod fields;
 mod notes;
 mod objects;
 
-use std::mem::ManuallyDrop;
-
 use anyhow::Result;
 
 use self::fields::{Fields, Meaning, Meanings};
 use self::notes::Parts;
 use self::objects::Living;
+use super::ahead::Queue;
 use super::key::Key;
 use super::koid;
 use super::outcome::{Damage, ReadOutcome};
@@ -60,28 +59,28 @@ impl Decoder {
         &mut self,
         scanned: &Scanned<'_>,
         outcome: &mut ReadOutcome,
-        each: &mut impl FnMut(&Event),
+        queue: &mut Queue,
     ) -> Result<()> {
         let (before, started) = (self.now, self.phase == Phase::Started);
-        // These two own nothing, so the call to drop them is saved.
         let result = match scanned.record {
             Record::ContextSwitch(record) if started => self.switch(record).map(
                 #[inline(always)]
                 |switch| {
-                    each(&ManuallyDrop::new(Event::Switch(switch)));
+                    queue.switch(switch);
                     record.ticks
                 },
             ),
             Record::ThreadWakeup(record) if started => self.wake(record).map(
                 #[inline(always)]
                 |wake| {
-                    each(&ManuallyDrop::new(Event::Wake(wake)));
+                    queue.wake(wake);
                     record.ticks
                 },
             ),
             record => self.other(record).map(|(event, ticks)| {
-                each(&event);
-                if event.ts().is_some() { ticks } else { before.0 }
+                let ticks = if event.ts().is_some() { ticks } else { before.0 };
+                queue.push(event);
+                ticks
             }),
         };
         match result {

@@ -1,6 +1,7 @@
 //! Threads and processes: numbers them in order of declaration, and forgets them at their exit.
 
 use std::cell::Cell;
+use std::num::NonZeroU32;
 
 use foldhash::HashMap;
 
@@ -8,21 +9,21 @@ use super::*;
 use crate::fxt::limits;
 use crate::fxt::wire::{KernelObject, ObjectType, StrRef};
 
-const RECENT: usize = 1024;
+const LEAST_SLOTS: usize = 1024;
 
-type Slot<Id> = Cell<Option<(Koid, Id)>>;
+/// A koid that fits 32 bits, as nearly all do, and its id plus one. It is small, to stay in a cache.
+type Slot = Cell<(u32, Option<NonZeroU32>)>;
 
 pub struct Living<Id> {
     ids: HashMap<Koid, Id>,
-    /// In front of `ids`, by the low bits of the koid. It saves most of a switch's three lookups.
-    recent: Box<[Slot<Id>; RECENT]>,
+    /// In front of `ids`, by the low bits of the koid: a power of two, and twice as many or more.
+    recent: Vec<Slot>,
     declared: usize,
 }
 
 impl<Id> Default for Living<Id> {
     fn default() -> Self {
-        let recent = Box::new(std::array::from_fn(|_| Cell::new(None)));
-        Self { ids: HashMap::default(), recent, declared: 0 }
+        Self { ids: HashMap::default(), recent: vec![Slot::default(); LEAST_SLOTS], declared: 0 }
     }
 }
 
@@ -30,20 +31,24 @@ impl<Id: DenseId> Living<Id> {
     #[inline(always)]
     pub fn get(&self, koid: Koid) -> Result<Id, Damage> {
         match self.slot(koid).get() {
-            Some((known, id)) if known == koid => Ok(id),
+            (known, Some(id)) if u64::from(known) == koid.0 => {
+                Ok(Id::from_index(id.get() as usize - 1))
+            }
             _ => self.look_up(koid),
         }
     }
 
     #[inline(always)]
-    fn slot(&self, koid: Koid) -> &Slot<Id> {
-        &self.recent[koid.0 as usize % RECENT]
+    fn slot(&self, koid: Koid) -> &Slot {
+        &self.recent[koid.0 as usize & (self.recent.len() - 1)]
     }
 
     #[inline(never)]
     fn look_up(&self, koid: Koid) -> Result<Id, Damage> {
         let id = *self.ids.get(&koid).ok_or(Damage::Undeclared)?;
-        self.slot(koid).set(Some((koid, id)));
+        if let Ok(small) = koid.0.try_into() {
+            self.slot(koid).set((small, NonZeroU32::new(id.index() as u32 + 1)));
+        }
         Ok(id)
     }
 
@@ -53,7 +58,7 @@ impl<Id: DenseId> Living<Id> {
 
     pub fn exit(&mut self, koid: Option<Koid>) -> Result<Id, Damage> {
         let koid = koid.ok_or(Damage::Undeclared)?;
-        self.slot(koid).set(None);
+        self.slot(koid).take();
         self.ids.remove(&koid).ok_or(Damage::Undeclared)
     }
 
@@ -64,6 +69,9 @@ impl<Id: DenseId> Living<Id> {
         });
         limits::LIVING.check(self.ids.len()).map_err(Skip::Refused)?;
         limits::LIFETIMES.check(self.declared).map_err(Skip::Refused)?;
+        if self.ids.len() * 2 > self.recent.len() {
+            self.recent = vec![Slot::default(); self.recent.len() * 2];
+        }
         Ok(id)
     }
 }

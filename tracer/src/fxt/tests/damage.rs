@@ -90,7 +90,7 @@ fn other_input_is_refused() {
     assert_eq!(error_of(&encode(&story())[..7]), "it is too short to be a trace");
     assert_eq!(error_of(b"PERFILE2 and more"), "it is not an FXT trace");
     assert_eq!(error_of(&gzip(b"some text file")), "it is not an FXT trace");
-    let error = read(Path::new("/"), |_| {}).unwrap_err().to_string();
+    let error = read(Path::new("/"), Taps::default(), |_, _| {}).unwrap_err().to_string();
     assert!(error.starts_with("cannot read /: Is a directory"), "{error}");
 }
 

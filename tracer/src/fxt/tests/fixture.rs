@@ -14,7 +14,7 @@ use crate::fxt::{ReadOutcome, read};
 #[test]
 fn version_1_keeps_its_meaning() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/version-1.fxt.zst");
-    assert_eq!(read(&path, |_| {}).unwrap(), ReadOutcome::default());
+    assert_eq!(read(&path, Default::default(), |_, _| {}).unwrap(), ReadOutcome::default());
     let report =
         serde_json::to_value(summary::of_file(&path, &Default::default()).unwrap()).unwrap();
     let named = |list: &Value, name: &str| {

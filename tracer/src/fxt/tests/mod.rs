@@ -23,7 +23,7 @@ pub(crate) fn encode(events: &[Event]) -> Vec<u8> {
 
 fn decode(bytes: &[u8]) -> anyhow::Result<(Vec<Event>, ReadOutcome)> {
     let mut events = Vec::new();
-    let outcome = read_from(bytes, |event| events.push(event.clone()))?;
+    let outcome = read_from(bytes, Taps::default(), |event, _| events.push(event.clone()))?;
     Ok((events, outcome))
 }
 

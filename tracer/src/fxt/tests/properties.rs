@@ -45,7 +45,7 @@ proptest! {
             for &mutation in &mutations {
                 mutate(&mut file, mutation);
                 let mut read = Vec::new();
-                _ = read_from(&file[..], |event| read.push(event.clone()));
+                _ = read_from(&file[..], Taps::default(), |event, _| read.push(event.clone()));
                 assert_rules(&read);
             }
         }

@@ -9,7 +9,6 @@ mod tests;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -49,10 +48,7 @@ pub fn export(trace: &Path, folder: &Path) -> Result<Exported> {
 
 /// Reads the trace once, and returns the same bytes for a second reading.
 fn survey(trace: &Path) -> Result<(Survey, impl Read + use<>)> {
-    let mut file = match trace == Path::new("-") {
-        true => io::stdin().as_fd().try_clone_to_owned()?.into(),
-        false => File::open(trace)?,
-    };
+    let mut file = fxt::open(trace)?;
     let survey = if file.metadata()?.is_file() && file.stream_position()? == 0 {
         Survey::of(&file)?
     } else {
@@ -79,7 +75,12 @@ impl Read for Tee<'_> {
     }
 }
 
-fn write(survey: Survey, source: impl Read, folder: &Path, invoker: &Invoker) -> Result<Exported> {
+fn write(
+    survey: Survey,
+    source: impl Read + Send,
+    folder: &Path,
+    invoker: &Invoker,
+) -> Result<Exported> {
     let (origin, caveats) = (Origin::of(&survey), survey.caveats().to_vec());
     let (folder, drafts) = invoker.act(|| {
         let folder = Folder::create(folder)?;

@@ -33,7 +33,7 @@ use crate::timeline::*;
 pub fn export(trace: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
     let (mut tracker, mut writer) = (Tracker::default(), Writer::new(out));
     let (mut has_started, mut has_gap) = (false, false);
-    let outcome = fxt::read(trace, |event| {
+    let outcome = fxt::read(trace, Default::default(), |event, _| {
         has_started = true;
         has_gap |= matches!(event, Event::Gap { .. });
         writer.apply(&mut tracker, event);

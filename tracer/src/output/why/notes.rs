@@ -22,7 +22,21 @@ fn leads(note: &Note) -> bool {
 
 pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
     let notes = blame.notes.iter().filter(|note| !leads(note)).map(|note| sentence(blame, note));
-    notes.chain(gives_way(blame)).chain(doubt(blame)).chain(unseen_holder(blame))
+    notes.chain([gives_way, signal, doubt, unseen_holder].into_iter().filter_map(|it| it(blame)))
+}
+
+/// The first cause rests on a guess at whether a wakeup was a signal.
+fn signal(blame: &Blame) -> Option<String> {
+    let cause = blame.causes_by_name.first()?;
+    let mut parts = cause.through.iter().chain([&cause.part]);
+    let part = parts.find(|part| part.details.maybe_signalled_by.is_some())?;
+    let sender = words::thread(part.details.maybe_signalled_by.as_ref()?);
+    Some(match part.is_in_doubt() {
+        true => format!("If {sender} only sent a signal, it is not to blame. A trace cannot tell."),
+        false => format!(
+            "A wakeup by {sender} led to no work and the wait went on, so it is taken for a signal."
+        ),
+    })
 }
 
 fn unseen_holder(blame: &Blame) -> Option<String> {

@@ -1,7 +1,7 @@
 use jiff::tz::TimeZone;
 
 use super::*;
-use crate::analysis::Window;
+use crate::analysis::Bounds;
 use crate::analysis::blame::tests::*;
 use crate::timeline::testing::Script;
 use crate::timeline::*;
@@ -46,7 +46,7 @@ fn zooming_in_shows_the_delay() {
         let command = zoom(&blame, &blame.worst_delays[0], "run.fxt".as_ref());
         let words: Vec<_> = command.split(' ').collect();
         let [from, to] = [words[5], words[7]].map(|word| Some(word.parse().unwrap()));
-        let window = Window::resolve(from, to, &TraceInfo::default(), &TimeZone::UTC).unwrap();
+        let window = Bounds { from, to }.resolve(&TraceInfo::default(), &TimeZone::UTC).unwrap();
         let zoomed = history_within(&events, window).explain(&Subject::Named(words[3].into()));
         let Blame { cause, wall_ns, .. } = zoomed.unwrap();
         assert_eq!((cause.part.kind, cause.part.duration_ns), (Kind::CpuWait, Nanos(late)));

@@ -148,15 +148,15 @@ pub fn cause(Cause { part, through, other_routes, .. }: &Cause, subject: &str) -
     let (Some(last), false) = (last, through.is_empty() || (is_cpu_wait && *other_routes)) else {
         let waiter = match last {
             _ if !is_cpu_wait => return format!("{subject} was {}.", doing(part)),
-            _ if *other_routes => format!("{subject}, or threads that it waited for,"),
-            _ if !through.is_empty() => format!("threads that {subject} waited for"),
+            _ if *other_routes => format!("{subject}, or threads that it {} for,", waited(through)),
+            _ if !through.is_empty() => format!("threads that {subject} {} for", waited(through)),
             Some(waiters) if waiters.count == 1 => short(waiters),
             _ => subject.into(),
         };
         return format!("{}.", cpu_wait(part, &waiter));
     };
     let route = match other_routes {
-        true => " waited, directly or through others, for".into(),
+        true => format!(" {}, directly or through others, for", waited(through)),
         false => route(through, last),
     };
     if is_cpu_wait {
@@ -171,8 +171,11 @@ pub fn cause(Cause { part, through, other_routes, .. }: &Cause, subject: &str) -
 /// The words between the subject and `last`: ` waited for proxy, which waited for`.
 fn route(through: &[Part], last: &Group) -> String {
     const NAMED_LINKS: usize = 2;
-    let verb =
-        |link: &Part| if link.details.unborn { " was yet to be started by" } else { " waited for" };
+    let verb = |link: &Part| match link.details.unborn {
+        true => " was yet to be started by",
+        false if link.is_in_doubt() => " may have waited for",
+        false => " waited for",
+    };
     let Some((end, before)) = through.split_last() else { return String::new() };
     let mut text = String::new();
     for link in before.iter().take(NAMED_LINKS) {
@@ -184,11 +187,15 @@ fn route(through: &[Part], last: &Group) -> String {
         awaited.first == last.first || (last.count > 1 && awaited.name == last.name)
     };
     let is_direct = !end.details.shortened || end.group.as_ref().is_some_and(is_last);
-    text + if is_direct && before.len() <= NAMED_LINKS {
-        verb(end)
+    if is_direct && before.len() <= NAMED_LINKS {
+        text + verb(end)
     } else {
-        " waited, through others, for"
+        format!("{text} {}, through others, for", waited(through))
     }
+}
+
+fn waited(through: &[Part]) -> &'static str {
+    if through.iter().any(Part::is_in_doubt) { "may have waited" } else { "waited" }
 }
 
 fn cpu_wait(part: &Part, waiter: &str) -> String {

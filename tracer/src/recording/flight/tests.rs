@@ -130,7 +130,7 @@ proptest! {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         clip.write(&mut file).unwrap();
         let mut count = 0;
-        let outcome = crate::fxt::read(file.path(), |_| count += 1).unwrap();
+        let outcome = crate::fxt::read(file.path(), Default::default(), |_, _| count += 1).unwrap();
         prop_assert!(outcome.fault.is_none() && outcome.skipped.is_empty(), "{outcome:?}");
         prop_assert_eq!(count, replayed.len());
     }

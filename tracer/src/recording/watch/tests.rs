@@ -103,7 +103,7 @@ fn a_wait_keeps_its_true_length() {
     clip.trigger = Some(trigger);
     clip.write(&mut file).unwrap();
     let subject = crate::analysis::blame::Subject::WorstVictim;
-    let blame = crate::analysis::blame::of_file(file.path(), &subject, None, None).unwrap();
+    let blame = crate::analysis::blame::of_file(file.path(), &subject, Default::default()).unwrap();
     assert_eq!(blame.trigger.unwrap().duration_ns, Some(Nanos(1000 * MS)));
     assert_eq!(blame.cause.part.thread.unwrap().name, "hog".into());
     assert_eq!(blame.wall_ns, Nanos(590 * MS));

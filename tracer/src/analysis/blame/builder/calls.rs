@@ -12,17 +12,26 @@ pub(super) enum Call {
     AsyncIo,
     /// Its timeouts are on the timer wheel, which runs in a softirq on every kernel.
     Socket,
+    /// It waits for a signal, so the sender is a true cause.
+    Signal,
+    /// It waits for a child process.
+    Child,
+    /// It goes on with a wait that a signal interrupted.
+    Restart,
     #[default]
     Other,
 }
 
 /// Parts of names. The first that matches counts.
-const KINDS: [(Call, &[&str]); 5] = [
+const KINDS: [(Call, &[&str]); 8] = [
     (Call::Sleep, &["nanosleep"]),
     (Call::Futex, &["futex"]),
     (Call::File, &["sync", "read", "write"]),
     (Call::AsyncIo, &["getevents"]),
     (Call::Socket, &["recv", "send", "accept", "connect"]),
+    (Call::Signal, &["pause", "sigsuspend", "sigtimedwait"]),
+    (Call::Child, &["wait4", "waitid", "waitpid"]),
+    (Call::Restart, &["restart_syscall"]),
 ];
 
 /// By id.

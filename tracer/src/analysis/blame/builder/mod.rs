@@ -2,18 +2,25 @@
 
 mod calls;
 mod carriers;
+mod counts;
 mod hindsight;
+mod retries;
+mod signals;
 mod waits;
+mod watch;
 
 use rustc_hash::FxHashMap;
 
 use self::calls::Calls;
 use self::carriers::Carriers;
 use self::hindsight::Hindsight;
+use self::watch::Watch;
+use super::episodes::Hindrance;
 use super::history::*;
 use super::model::Reason;
-use super::{names, notes};
 use crate::analysis::Window;
+use crate::analysis::wanted::stem;
+use crate::fxt::Ahead;
 use crate::timeline::*;
 
 #[derive(Debug, Default)]
@@ -27,30 +34,18 @@ struct Keeper {
     history: History,
     window: Window,
     threads: IdMap<Utid, Watch>,
+    cpus: Vec<Draft<Occupant>>,
     wait_ids: FxHashMap<Wait, WaitId>,
     calls: Calls,
     carriers: Carriers,
+    /// How each kernel thread last left a blocked state, if that was seen.
+    woken: IdMap<Utid, Woken>,
     /// Where the thread that is being woken last ran.
     woken_on: Option<Cpu>,
     open_gaps: usize,
     last_gap_end: Option<Timestamp>,
     /// Set once the stream has ended.
     end: Option<Timestamp>,
-}
-
-/// What must be remembered of a living thread.
-#[derive(Debug, Default)]
-struct Watch {
-    in_scope: bool,
-    /// It was out of scope during some of its open interval.
-    was_outside: bool,
-    kernel_thread: bool,
-    /// How it last left a blocked state, if that was seen.
-    woken: Option<Woken>,
-    is_carrier: bool,
-    /// Its latest blocked stretch, which the next is mostly like.
-    usual: Option<(Wait, Doing)>,
-    hindsight: Hindsight,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,24 +61,27 @@ impl HistoryBuilder {
         Self { keeper: Keeper { window, ..Keeper::default() }, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self, event: &Event) {
-        if let Event::Wake(wake) = event {
-            self.keeper.wake(wake);
-        }
-        if !matches!(event, Event::Switch(_) | Event::Wake(Wake { created: false, .. })) {
-            self.keeper.rare_event(event);
+        match event {
+            Event::Switch(_) | Event::Migrate { .. } => {}
+            Event::Wake(wake) => self.keeper.wake(wake),
+            _ => self.keeper.rare_event(event),
         }
         self.tracker.apply(event, &mut self.keeper);
+        if let Event::Exit { thread, .. } = *event {
+            self.keeper.retire(thread);
+        }
     }
 
-    /// Events of this thread are about to come.
+    /// Fetches the data of threads whose events are about to come.
     #[inline(always)]
-    pub fn expect(&self, thread: Utid) {
-        if self.tracker.is_crowded() {
+    pub(super) fn expect(&self, ahead: Ahead) {
+        if self.tracker.is_crowded()
+            && let Some(thread) = ahead.woken_soon()
+        {
             self.tracker.expect(thread);
             self.keeper.threads.expect(thread);
-            self.keeper.history.lives.expect(thread);
         }
     }
 
@@ -97,17 +95,19 @@ impl HistoryBuilder {
         self.keeper.end = Some(now);
         self.tracker.finish(&mut self.keeper);
         let living: Vec<_> = self.keeper.threads.iter().map(|(thread, _)| thread).collect();
-        living.into_iter().for_each(|thread| self.keeper.settle_retries(thread));
-        let gone = self.keeper.intern(Wait::unknown(Reason::Source));
-        let Keeper { mut history, window, .. } = self.keeper;
+        for thread in living {
+            self.keeper.settle_interruption(thread);
+            self.keeper.settle_retries(thread);
+            self.keeper.retire(thread);
+        }
+        let Keeper { mut history, window, cpus, .. } = self.keeper;
+        history.cpus = cpus.into_iter().map(Draft::finish).collect();
         history.window = window.from.max(history.catalog.trace.ts)..window.to.min(now);
+        history.hindrances = history.waits.iter().map(Hindrance::of_wait).collect();
         let mut families = FxHashMap::default();
         for (thread, life) in history.lives.iter_mut() {
-            if !life.observed.is_empty() {
-                life.track.push(life.observed.end, gone);
-            }
             let next = Family(families.len() as u32 + 1);
-            let stem = history.catalog.threads.get(thread).map(|info| names::stem(info));
+            let stem = history.catalog.threads.get(thread).map(|info| stem(info));
             life.family = *families.entry(stem).or_insert(next);
         }
         history
@@ -118,10 +118,22 @@ impl Keeper {
     #[inline(always)]
     fn wake(&mut self, wake: &Wake) {
         self.woken_on = Some(wake.cpu);
-        if let Waker::Thread(waker) = wake.waker
-            && let Some(watch) = self.threads.get_mut(waker)
-        {
-            watch.hindsight.has_woken_another = true;
+        let Waker::Thread(waker) = wake.waker else { return };
+        let Some(watch) = self.threads.get_mut(waker) else { return };
+        watch.hindsight.woke = Some(wake.thread);
+        if wake.created {
+            self.created(wake.thread, waker)
+        } else {
+            self.befriend(waker, wake.thread)
+        }
+    }
+
+    #[cold]
+    fn created(&mut self, thread: Utid, creator: Utid) {
+        let until = Until::CreatedBy(creator);
+        let unborn = self.intern(Wait { until, ..Wait::unknown(Reason::Source) });
+        if let Some(watch) = self.threads.get_mut(thread) {
+            watch.track.revise(0..1, |_| unborn);
         }
     }
 
@@ -135,15 +147,6 @@ impl Keeper {
             Event::Syscall { id, ref name } => self.calls.declare(id, name),
             Event::Exit { thread, .. } => self.exit(thread),
             Event::Thread(ref info) => self.declare_thread(info),
-            Event::Wake(Wake { thread, waker: Waker::Thread(creator), .. })
-                if self.history.lives.get(creator).is_some() =>
-            {
-                let until = Until::CreatedBy(creator);
-                let unborn = self.intern(Wait { until, ..Wait::unknown(Reason::Source) });
-                if let Some(life) = self.history.lives.get_mut(thread) {
-                    life.track.revise(0..1, |_| unborn);
-                }
-            }
             Event::Gap { .. } => self.open_gaps += 1,
             Event::GapEnd { ts, .. } => {
                 (self.open_gaps, self.last_gap_end) = (self.open_gaps.saturating_sub(1), Some(ts));
@@ -156,54 +159,18 @@ impl Keeper {
     }
 
     fn declare_thread(&mut self, info: &ThreadInfo) {
-        if self.history.lives.get(info.utid).is_none() {
+        if self.threads.get(info.utid).is_none() {
             let reason = self.blindness(self.history.catalog.trace.scoped, Timestamp(0));
-            let track = Track::new(self.intern(Wait::unknown(reason)));
-            let (observed, family) = Default::default();
-            let life = Life { track, observed, family, was_in_scope: false, unseen: None };
-            self.history.lives.insert(info.utid, life);
+            let track = Draft::new(self.intern(Wait::unknown(reason)));
+            self.threads.insert(info.utid, Watch::new(info.upid, track));
         }
-        if let Some(life) = self.history.lives.get_mut(info.utid) {
-            life.was_in_scope |= info.in_scope;
-        }
-        let watch = self.threads.get_or_insert_with(info.utid, Watch::default);
+        let Some(watch) = self.threads.get_mut(info.utid) else { return };
+        watch.was_in_scope &= info.ts > self.window.from;
+        watch.was_in_scope |= info.in_scope && info.ts < self.window.to;
         (watch.in_scope, watch.kernel_thread) = (info.in_scope, info.kernel_thread);
         watch.was_outside |= !info.in_scope;
         watch.is_carrier = self.carriers.declare(info);
         self.history.is_real_time |= carriers::is_real_time_thread(info);
-    }
-
-    /// A rise counts only between two samples that are both in the window.
-    fn sample(&mut self, &Sample { ts, counter, owner, value }: &Sample) {
-        let info = self.history.catalog.counters.get(counter);
-        if !info.is_some_and(|info| notes::COUNTERS.contains(&&*info.name)) || ts > self.window.to {
-            return;
-        }
-        let first = Growth { total: 0, last: (ts, value) };
-        let growth = self.history.growth.entry((owner, counter)).or_insert(first);
-        let (since, before) = std::mem::replace(&mut growth.last, (ts, value));
-        if since >= self.window.from {
-            let rise = value.saturating_sub(before).max(0).unsigned_abs();
-            growth.total = growth.total.saturating_add(rise);
-        }
-    }
-
-    fn usage(&mut self, usage: &Usage) {
-        if let Some(life) = self.history.lives.get_mut(usage.thread) {
-            let spent = usage.within(self.window);
-            let unseen = life.unseen.get_or_insert_default();
-            unseen.running += spent.running;
-            unseen.waiting += spent.waiting;
-            unseen.sleeping += spent.sleeping;
-        }
-    }
-
-    fn sampled_asleep(&mut self, interval: &Interval) {
-        if let Some(life) = self.history.lives.get_mut(interval.thread) {
-            let place = (interval.syscall, interval.stack(StackRole::Kernel));
-            let time = self.window.overlap(interval.start, interval.end).unwrap_or_default();
-            *life.unseen.get_or_insert_default().sampled.entry(place).or_default() += time;
-        }
     }
 
     #[inline(never)]
@@ -214,8 +181,10 @@ impl Keeper {
                 Wait::ending(state, ChainEnd::Stopped { resumed_by: None })
             }
             _ => {
-                if let Some(watch) = self.threads.get_mut(interval.thread) {
-                    (watch.woken, watch.hindsight) = Default::default();
+                self.settle_interruption(interval.thread);
+                self.woken.remove(interval.thread);
+                if let Some(Watch { hindsight, .. }) = self.threads.get_mut(interval.thread) {
+                    *hindsight = Hindsight { partners: hindsight.partners, ..Hindsight::default() };
                 }
                 if interval.sampled.is_some_and(State::is_blocked) {
                     self.sampled_asleep(interval);
@@ -227,25 +196,37 @@ impl Keeper {
     }
 
     fn intern(&mut self, wait: Wait) -> Doing {
-        intern(&mut self.wait_ids, &mut self.history.waits, wait)
+        Doing::Waiting(intern(&mut self.wait_ids, &mut self.history.waits, wait))
     }
 
     #[inline(always)]
     fn keep(&mut self, thread: Utid, stretch: Stretch, doing: Doing) {
         let inside = stretch.start.max(self.window.from)..stretch.end.min(self.window.to);
-        if let Some(life) = self.history.lives.get_mut(thread).filter(|_| !inside.is_empty()) {
-            let start = if life.observed.is_empty() { inside.start } else { life.observed.start };
-            life.track.push(inside.start, doing);
-            life.observed = start..inside.end;
+        if let Some(Watch { track, observed, .. }) =
+            self.threads.get_mut(thread).filter(|_| !inside.is_empty())
+        {
+            track.push(inside.start, doing);
+            *observed = if observed.is_empty() { inside } else { observed.start..inside.end };
         }
+    }
+
+    /// Takes a thread after its last interval.
+    fn retire(&mut self, thread: Utid) {
+        let Some(watch) = self.threads.remove(thread) else { return };
+        let Watch { mut track, observed, was_in_scope, unseen, .. } = watch;
+        if !observed.is_empty() {
+            track.push(observed.end, self.intern(Wait::unknown(Reason::Source)));
+        }
+        let (track, family) = (track.finish(), Family::default());
+        self.history.lives.insert(thread, Life { track, observed, family, was_in_scope, unseen });
     }
 }
 
-fn intern(ids: &mut FxHashMap<Wait, WaitId>, waits: &mut Vec<Wait>, wait: Wait) -> Doing {
-    Doing::Waiting(*ids.entry(wait).or_insert_with(|| {
+fn intern(ids: &mut FxHashMap<Wait, WaitId>, waits: &mut Vec<Wait>, wait: Wait) -> WaitId {
+    *ids.entry(wait).or_insert_with(|| {
         waits.push(wait);
         WaitId(waits.len() as u32 - 1)
-    }))
+    })
 }
 
 impl Observer for Keeper {
@@ -269,11 +250,11 @@ impl Observer for Keeper {
         self.keep(thread, start..end, doing);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cpu_slice(&mut self, slice: &CpuSlice) {
-        let cpus = &mut self.history.cpus;
+        let cpus = &mut self.cpus;
         if slice.cpu.index() >= cpus.len() {
-            cpus.resize_with(slice.cpu.index() + 1, || Track::new(Occupant::Unknown));
+            cpus.resize_with(slice.cpu.index() + 1, || Draft::new(Occupant::Unknown));
         }
         if slice.end > self.window.from && slice.start < self.window.to {
             cpus[slice.cpu.index()].push(slice.start, slice.occupant);

@@ -21,7 +21,7 @@ impl Keeper {
     #[inline(always)]
     fn until(&self, blocked: &Interval, was_outside: bool) -> Until {
         let waking_thread = match blocked.waker {
-            Some(Waker::Thread(thread)) => self.history.lives.get(thread).map(|_| thread),
+            Some(Waker::Thread(thread)) => self.threads.get(thread).map(|_| thread),
             _ => None,
         };
         let is_plain_sleep = || self.calls.get(blocked.syscall) == Call::Sleep;
@@ -58,7 +58,8 @@ impl Keeper {
     #[inline(always)]
     fn completion(&self, blocked: &Interval) -> Option<(Utid, Timestamp)> {
         let Some(Waker::Thread(waker)) = blocked.waker else { return None };
-        let woken = self.threads.get(waker).filter(|watch| watch.kernel_thread)?.woken?;
+        self.threads.get(waker).filter(|watch| watch.kernel_thread)?;
+        let woken = self.woken.get(waker)?;
         let is_io = self.is_io(blocked, Some(woken.by).filter(|_| woken.was_idle));
         (is_io && blocked.start < woken.ts).then_some((waker, woken.ts))
     }
@@ -83,9 +84,14 @@ impl Keeper {
         // A stop is the same, whichever call it interrupts.
         let syscall = blocked.syscall.filter(|_| state != State::Stopped);
         let (stack, manner) = (blocked.stack(StackRole::Kernel), Manner::Plain);
-        let wait = Wait { state, syscall, stack, until: self.until(blocked, was_outside), manner };
+        let until = self.until(blocked, was_outside);
+        let stranger = match until {
+            Until::WokenBy(waker) if self.is_stranger(blocked, waker) => Some(waker),
+            _ => None,
+        };
+        let wait = Wait { state, syscall, stack, until, manner, stranger };
         let delivery = if self.carriers.are_punctual() { None } else { self.delivery(blocked) };
-        let first_change = self.history.life(thread).track.len();
+        let first_change = self.changes(thread);
         if let Some((completer, done)) = self.completion(blocked) {
             let io = Wait { until: Until::End(ChainEnd::Io), ..wait };
             self.keep_wait(thread, start..done, io);
@@ -97,32 +103,52 @@ impl Keeper {
         } else {
             self.keep_wait(thread, start..end, wait);
         }
-        if let Some(watch) = self.threads.get_mut(thread).filter(|watch| watch.kernel_thread) {
+        if self.threads.get(thread).is_some_and(|watch| watch.kernel_thread) {
             let ts = delivery.map_or(end, |(_, since)| since.max(start));
-            watch.woken = blocked.waker.map(|by| Woken { ts, by, was_idle: state == State::Idle });
+            match blocked.waker {
+                Some(by) => {
+                    self.woken.insert(thread, Woken { ts, by, was_idle: state == State::Idle })
+                }
+                None => self.woken.remove(thread),
+            };
         }
-        match (state, wait.until) {
-            (State::Sleeping, until) => {
-                self.slept(blocked, until, first_change..self.history.life(thread).track.len());
+        match (state, until) {
+            (State::Sleeping, _) => {
+                self.slept(blocked, &wait, first_change..self.changes(thread));
             }
             (State::Stopped, Until::End(ChainEnd::Stopped { resumed_by: Some(by) })) => {
                 self.resumed(thread, by);
             }
-            _ => {}
+            // A signal's handler hardly waits for a disk.
+            _ => {
+                let last =
+                    self.threads.get_mut(thread).and_then(|it| it.hindsight.last_sleep.as_mut());
+                last.into_iter().for_each(|sleep| sleep.resumable_in = None);
+            }
         }
     }
 
     #[inline(always)]
+    fn changes(&self, thread: Utid) -> usize {
+        self.threads.get(thread).map_or(0, |watch| watch.track.len())
+    }
+
+    #[inline(always)]
     fn keep_wait(&mut self, thread: Utid, stretch: Stretch, wait: Wait) {
-        let is_inside = stretch.end > self.window.from && stretch.start < self.window.to;
-        let Some(watch) = self.threads.get_mut(thread).filter(|_| is_inside) else { return };
-        let doing = match watch.usual {
-            Some((usual, doing)) if usual == wait => doing,
-            _ => {
-                let doing = intern(&mut self.wait_ids, &mut self.history.waits, wait);
-                watch.usual.insert((wait, doing)).1
+        if stretch.end <= self.window.from || stretch.start >= self.window.to {
+            return;
+        }
+        // The waker has just run, so its data is at hand, unlike the table of all waits.
+        let waker = wait.awaited().filter(|_| wait.stack.is_none() && wait.manner == Manner::Plain);
+        let last = waker.and_then(|waker| self.threads.get_mut(waker));
+        let id = match last.map(|it| &mut it.last_ended[usize::from(wait.stranger.is_some())]) {
+            Some(&mut Some((state, call, id))) if (state, call) == (wait.state, wait.syscall) => id,
+            last => {
+                let id = intern(&mut self.wait_ids, &mut self.history.waits, wait);
+                last.into_iter().for_each(|last| *last = Some((wait.state, wait.syscall, id)));
+                id
             }
         };
-        self.keep(thread, stretch, doing);
+        self.keep(thread, stretch, Doing::Waiting(id));
     }
 }

@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn text(blame: &Blame) -> String {
-    crate::output::why(blame, "x".as_ref()).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 /// `victim` sleeps on `cpu`. From 10 ms to 100 ms `hog` keeps `carrier` off CPU 1, and `victim` is
 /// woken once that has run for `after` milliseconds.
 fn starved(carrier: &str, waker: Waker, call: &str, cpu: u16, after: u64) -> Vec<Event> {
@@ -89,10 +85,6 @@ fn polling(work: u64, then: impl FnOnce(&mut Script, Utid)) -> Vec<Event> {
     s.end()
 }
 
-fn die(s: &mut Script, thread: Utid) {
-    s.leave(0, State::Dead).push(|ts| Event::Exit { ts, thread });
-}
-
 /// Timeouts are waits for the thread that ends the series, even where the window ends before it.
 #[test]
 fn polling_waits_for_whoever_ends_it() {
@@ -118,43 +110,9 @@ fn polling_may_end_in_two_wakeups() {
 /// A ticker that meets a lock, or is told to finish, slept of its own accord until then.
 #[test]
 fn a_ticker_is_no_poller() {
-    for events in [polling(2, |s, _| sleep_in(s, 0, "futex")), polling(20, die)] {
+    for events in [polling(2, |s, _| sleep_in(s, 0, "futex")), polling(20, |s, it| die(s, 0, it))] {
         assert_eq!(sketch(&explain(&events, "poller").cause.part), "Timer 296");
     }
-}
-
-/// `sender` runs, and at 100 wakes `target` from a call.
-fn woken(sender: &str, call: &str) -> (Script, [Utid; 2]) {
-    let mut s = Script::new(2);
-    let [target, sender] = ["target", sender].map(|name| s.thread(name));
-    sleep_in(s.run(1, sender).run(0, target), 0, call);
-    s.at(100).wake(target, 0, Waker::Thread(sender)).run(0, target).at(101);
-    (s, [target, sender])
-}
-
-/// Whoever kills a thread is not what it waited for, but a server's one reply is.
-#[test]
-fn a_killer_is_no_cause() {
-    for (sender, call, cause) in [
-        ("bash", "futex", "Unwoken 100"),
-        ("timeout", "read", "Unwoken 100"),
-        ("server", "read", "Running:server 100"),
-    ] {
-        let (mut s, [target, _]) = woken(sender, call);
-        die(&mut s, target);
-        let blame = explain(&s.end(), "target");
-        assert_eq!(sketch(&blame.cause.part), cause);
-        assert_eq!(text(&blame).contains("probably by a signal"), sender != "server");
-    }
-}
-
-/// Whoever stops a sleeping thread is not what it waited for.
-#[test]
-fn a_stopper_is_no_cause() {
-    let (mut s, [target, limiter]) = woken("limiter", "read");
-    s.leave(0, State::Stopped).at(300).wake(target, 0, Waker::Thread(limiter));
-    let blame = explain(&s.end(), "target");
-    assert_eq!(draw(&blame.breakdown), "Stopped 199, Unwoken 100, Running 1");
 }
 
 /// The one slow thread of a pool is named, and so is a nice value that makes its victim lose.

@@ -2,9 +2,11 @@ mod chains;
 mod disguises;
 mod limits;
 mod properties;
+mod signals;
 mod subjects;
 
 use super::*;
+use crate::analysis::Window;
 use crate::timeline::testing::Script;
 
 pub(crate) const MS: u64 = 1_000_000;
@@ -46,6 +48,15 @@ fn draw(nodes: &[Node]) -> String {
         false => format!("{} [{}]", sketch(&node.part), draw(&node.children)),
     };
     nodes.iter().map(one).collect::<Vec<_>>().join(", ")
+}
+
+/// The answer as it is printed, on one line.
+fn text(blame: &Blame) -> String {
+    crate::output::why(blame, "x".as_ref()).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn die(s: &mut Script, cpu: u16, thread: Utid) {
+    s.leave(cpu, State::Dead).push(|ts| Event::Exit { ts, thread });
 }
 
 /// Declares threads that are asleep.

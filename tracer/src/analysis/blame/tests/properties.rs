@@ -102,7 +102,8 @@ proptest! {
             let has_time = |thread| observed.thread(thread).filter_map(|it| window.overlap(it.start, it.end)).sum::<Nanos>();
             for steps in [0, usize::MAX] {
                 let Ok(blame) = history.explain_in_steps(&Subject::Threads(threads.clone()), steps) else {
-                    prop_assert!(threads.iter().all(|&thread| has_time(thread) == Nanos::ZERO));
+                    let is_recorded = |&it: &Utid| has_time(it) > Nanos::ZERO && history.life(it).was_in_scope;
+                    prop_assert!(!threads.iter().any(is_recorded));
                     continue;
                 };
                 prop_assert_eq!(blame.wall_ns, blame.threads.iter().map(|who| has_time(who.utid)).sum());

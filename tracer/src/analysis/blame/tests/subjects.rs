@@ -1,6 +1,8 @@
 //! Which threads a question is about.
 
 use super::*;
+use crate::analysis::overview::tests::read;
+use crate::analysis::summary::{Filter, Request};
 
 fn machine() -> History {
     let mut s = Script::new(1);
@@ -105,4 +107,52 @@ fn a_process_is_explained_by_its_delays() {
         let blame = service().explain(&subject).unwrap();
         assert_eq!(sketch(&blame.causes_by_name[0].part), format!("CpuWait:hog {}", 70 * MS));
     }
+}
+
+/// `why` and `report` find the same threads for what is typed.
+#[test]
+fn report_reads_names_alike() {
+    let mut s = Script::new(1);
+    let names = ["api", "api-1", "apex", "server-1", "server-2", "7", "tokio-runtime-w"];
+    let [.., gone, _, _] = sleepers(&mut s, names);
+    s.at(50).push(|ts| Event::Exit { ts, thread: gone });
+    let events = s.at(100).end();
+    for (typed, expected) in [
+        ("api", &[0][..]),
+        ("ap*", &[0, 1, 2]),
+        ("server", &[3, 4]),
+        ("server-*", &[3, 4]),
+        ("server-2", &[4]),
+        ("101", &[1]),
+        ("7", &[5]),
+        ("tokio-runtime-worker*", &[6]),
+    ] {
+        let filter = Filter { threads: vec![typed.into()], pids: vec![] };
+        let (report, _) = read(&events, &Request { filter, ..Request::default() }).unwrap();
+        let mut reported: Vec<_> = report.threads.iter().map(|it| it.utid.0).collect();
+        reported.sort();
+        let asked: Vec<_> = explain(&events, typed).threads.iter().map(|it| it.utid.0).collect();
+        assert_eq!([asked, reported], [expected; 2], "{typed}");
+    }
+}
+
+/// A thread is refused for time in which it was outside the scope, and that time is never a cause.
+#[test]
+fn an_outsider_was_not_recorded() {
+    let mut s = Script::with(1, |it| (it.scoped, it.scope) = (true, "cgroup /a".into()));
+    let [outsider, joiner] = ["outsider", "joiner"].map(|name| s.outsider(name));
+    s.run(0, outsider).at(90).redeclare(joiner, |info| info.in_scope = true);
+    let events = s.found(joiner, State::Sleeping, false).at(100).end();
+    let error = |name: &str, to| {
+        let history = history_within(&events, Window { from: Timestamp(0), to: Timestamp(to) });
+        history.explain(&Subject::Named(name.into())).unwrap_err().to_string()
+    };
+    assert_eq!(
+        error("outsider", 100),
+        "outsider was not recorded, as it was outside the scope (cgroup /a); record with -p 100 or -a"
+    );
+    assert!(error("joiner", 50).starts_with("joiner was not recorded"));
+    assert!(error("zebra", 100).contains("only cgroup /a was recorded"));
+    let text = text(&explain(&events, "joiner"));
+    assert!(text.contains("CAUSE 10ns") && text.contains("record with -a"), "{text}");
 }

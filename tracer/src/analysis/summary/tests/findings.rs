@@ -176,7 +176,7 @@ fn filters_choose_threads() {
     for (thread, pid) in
         [(Some("worker-7"), None), (Some("worker-*"), None), (Some("107"), None), (None, Some(107))]
     {
-        let threads = thread.map(Name::from).into_iter().collect();
+        let threads = thread.map(Into::into).into_iter().collect();
         let filter = Filter { threads, pids: pid.map(Pid).into_iter().collect() };
         let summary = summarise(SummaryBuilder { filter, ..SummaryBuilder::default() }, &events);
         assert_eq!(

@@ -53,7 +53,10 @@ fn samples_survive_a_file_and_are_marked() {
         encoder.event(event);
     }
     let mut read = Vec::new();
-    fxt::read_from(&encoder.swap(Vec::new())[..], |event| read.push(event.clone())).unwrap();
+    fxt::read_from(&encoder.swap(Vec::new())[..], Default::default(), |event, _| {
+        read.push(event.clone())
+    })
+    .unwrap();
     assert_eq!(read, events);
     let thread = &full(&read).threads[0];
     assert!(thread.blocked_in.as_ref().unwrap()[0].sampled);
