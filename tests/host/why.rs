@@ -65,15 +65,19 @@ fn relay(arguments: &str) -> Result<(Why, Truth)> {
     let (trace, truth) = record(&lab, &[arguments])?;
     let (client, server) = (truth.thread("client")?, truth.thread("server")?);
     let why = trace.why(client.tid, client.start_ns..client.figures["served_until_ns"] as u64)?;
-    // Where the kernel hides a task's switches, the runs that it interrupts are rightly unknown.
-    let [running, unknown] = ["running", "unknown"].map(|kind| {
-        why.breakdown.iter().map(|part| part.time_of((kind, Some(server.tid)))).sum::<u64>()
-    });
-    assert!(running > server.running_ns / 4, "{why:#?}");
-    let seen_ns = running.clamp(server.running_ns.saturating_sub(unknown), server.running_ns);
-    why.expect_near(running, seen_ns)?;
-    let kind = if unknown > running { "unknown" } else { "running" };
-    assert_eq!(why.cause.blames(), (kind, Some(server.tid)), "{why:#?}");
+    let time_of = |kind, tid| why.breakdown.iter().map(|it| it.time_of((kind, tid))).sum::<u64>();
+    // A server that preempts its client runs while that waits for the CPU.
+    let blamed = time_of("running", Some(server.tid)) + time_of("cpu_wait", Some(server.tid));
+    // Lost events and hidden switches make any thread's time rightly unknown.
+    let tids = truth.threads.iter().map(|thread| Some(thread.tid)).chain([None]);
+    let unknown: u64 = tids.map(|tid| time_of("unknown", tid)).sum();
+    assert!(blamed > server.running_ns / 4, "{why:#?}");
+    // The kernel's count leaves out what a hypervisor steals, and the server's clock does not.
+    let most = server.running_ns.max(server.figures["busy_ns"] as u64);
+    why.expect_near(blamed, blamed.clamp(server.running_ns.saturating_sub(unknown), most))?;
+    if unknown < blamed / 2 {
+        assert_eq!(why.cause.blames().1, Some(server.tid), "{why:#?}");
+    }
     Ok((why, truth))
 }
 
@@ -139,5 +143,7 @@ fn chain_that_leaves_the_scope() -> Result<()> {
     assert_eq!(why.cause.blames(), ("unknown", Some(server.pid())), "{why:#?}");
     assert_eq!(why.cause.reason.as_deref(), Some("out_of_scope"));
     assert!(trace.text("why", "cat")?.contains("record with -a"));
+    let refusal = lab.shell(&format!("! schedtrace why trace.fxt {} 2>&1", server.pid()))?;
+    assert!(refusal.contains("sh was not recorded"), "{refusal}");
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::crew::Crew;
+use crate::crew::{Crew, monotonic_ns};
 use crate::slowdowns::compute;
 
 #[derive(clap::Args)]
@@ -32,6 +32,7 @@ impl Options {
         let mut upstream = upstream.map(File::from);
         let mut downstream = (self.names.len() > 1).then(|| self.start_next()).transpose()?;
         crew.spawn(self.names[0].clone(), move |worker| {
+            let mut busy_ns = 0;
             while match &mut upstream {
                 Some(upstream) => upstream.read(&mut [0])? > 0,
                 None => worker.has_time(),
@@ -40,11 +41,16 @@ impl Options {
                     Some((next, _)) => {
                         next.write_all(&[0]).and_then(|()| next.read_exact(&mut [0]))?
                     }
-                    None => compute(Duration::from_millis(10))?,
+                    None => {
+                        let start_ns = monotonic_ns();
+                        compute(Duration::from_millis(10))?;
+                        busy_ns += monotonic_ns() - start_ns;
+                    }
                 }
                 upstream.iter_mut().try_for_each(|upstream| upstream.write_all(&[0]))?;
             }
-            worker.report("served_until_ns", crate::crew::monotonic_ns() as f64);
+            worker.report("served_until_ns", monotonic_ns() as f64);
+            worker.report("busy_ns", busy_ns as f64);
             if let Some((next, mut child)) = downstream {
                 drop(next);
                 ensure!(child.wait()?.success(), "the next process failed");
