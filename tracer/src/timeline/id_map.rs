@@ -109,10 +109,6 @@ impl<K: DenseId, V> IdMap<K, V> {
         )
     }
 
-    pub fn count(&self) -> usize {
-        self.len
-    }
-
     /// In no order, which is much quicker.
     pub fn values(&self) -> impl Iterator<Item = &V> {
         self.slots.iter().flatten().map(|(_, value)| value).chain(self.displaced.values())

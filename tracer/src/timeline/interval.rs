@@ -95,50 +95,6 @@ impl<A: Observer, B: Observer> Observer for (&mut A, &mut B) {
 }
 
 impl Interval {
-    /// An empty interval of which only the state is known.
-    #[inline]
-    pub fn starting(thread: Utid, ts: Timestamp, state: State) -> Self {
-        Self {
-            thread,
-            start: ts,
-            end: ts,
-            state,
-            cpu: None,
-            priority: None,
-            syscall: None,
-            throttled_by: None,
-            waker: None,
-            stacks: [None; 4],
-            end_state: None,
-            clipped: false,
-            sampled: None,
-        }
-    }
-
-    /// Becomes `starting`, in place. Copying a fresh one stalls on the stores that built it.
-    #[inline(always)]
-    pub(super) fn restart(&mut self, ts: Timestamp, state: State) {
-        let Self {
-            thread: _,
-            sampled,
-            start,
-            end,
-            state: own_state,
-            cpu,
-            priority,
-            syscall,
-            throttled_by,
-            waker,
-            stacks,
-            end_state,
-            clipped,
-        } = self;
-        (*start, *end, *own_state, *clipped, *sampled) = (ts, ts, state, false, None);
-        (*cpu, *priority, *syscall, *throttled_by, *waker, *end_state) =
-            (None, None, None, None, None, None);
-        stacks.fill(None);
-    }
-
     #[inline]
     pub fn duration(&self) -> Nanos {
         self.end - self.start

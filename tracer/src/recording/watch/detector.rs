@@ -126,7 +126,7 @@ impl Detector {
 
     /// How often to call `alarm` at least. It dates its triggers back, so this only delays a trace.
     pub fn scan_period(&self) -> Nanos {
-        let threads = self.tracker.catalog().threads.count() as u64;
+        let threads = self.tracker.catalog().threads.len() as u64;
         LEAST_SCAN_PERIOD.max(Nanos(threads * SCAN_PERIOD_PER_THREAD.0))
     }
 

@@ -8,7 +8,7 @@ mod thread;
 
 use std::collections::BTreeSet;
 
-use self::thread::ThreadTrack;
+use self::thread::{Terms, ThreadTrack};
 use super::*;
 
 /// A thread is `State::Running` exactly while it is the occupant of its interval's CPU.
@@ -44,6 +44,7 @@ impl Tracker {
         match event {
             Event::Switch(switch) => self.switch(switch, observer),
             Event::Wake(wake) => self.wake(wake, observer),
+            &Event::Migrate { ts, thread, to } => self.migrate(ts, thread, to, observer),
             _ => self.apply_rare(event, observer),
         }
     }
@@ -82,9 +83,9 @@ impl Tracker {
                 let new = || ThreadTrack::new(info.utid, ts);
                 let track = self.threads.get_or_insert_with(info.utid, new);
                 track.in_scope = info.in_scope;
-                if !info.in_scope && track.open.state != State::Running {
+                if !info.in_scope && track.state != State::Running {
                     track.lose(ts, observer);
-                    if track.open.sampled.is_some() {
+                    if track.rare().sampled.is_some() {
                         track.enter(ts, State::Unknown, observer);
                     }
                 }
@@ -94,16 +95,6 @@ impl Tracker {
                     (wait.state, wait.cpu) = (State::Runnable, Some(cpu));
                 }
             }),
-            Event::Migrate { thread, .. } if self.catalog.trace.sees.only_totals => {
-                if let Some(track) = self.threads.get_mut(thread)
-                    && track.open.state.waits_for_cpu()
-                {
-                    track.open.cpu = None;
-                }
-            }
-            Event::Migrate { thread, to, .. } => {
-                self.change_wait(thread, observer, |wait| wait.cpu = Some(to));
-            }
             Event::Throttle { thread, by, .. } => {
                 self.change_wait(thread, observer, |wait| wait.throttled_by = by);
             }
@@ -112,9 +103,9 @@ impl Tracker {
             Event::Retract { thread, .. } => self.retract(thread, observer),
             Event::WaitStack { thread, role, stack, .. } => {
                 if let Some(track) = self.threads.get_mut(thread)
-                    && track.open.state.is_blocked()
+                    && track.state.is_blocked()
                 {
-                    track.open.stacks[role as usize] = Some(stack);
+                    track.rare_mut().stacks[role as usize] = Some(stack);
                 }
             }
             Event::Exit { thread, .. } => self.exit(thread, observer),
@@ -188,15 +179,14 @@ impl Tracker {
             State::Running => State::Preempted,
             state => state,
         };
-        track.open.end_state = (!switch.edge).then_some(left_as);
-        track.open.clipped |= switch.edge;
+        track.clipped |= switch.edge;
         let in_sight = !switch.edge && track.in_scope && self.open_gaps.is_empty();
         let state = if in_sight { left_as } else { State::Unknown };
-        track.enter(self.now, state, observer);
+        track.pass(self.now, (!switch.edge).then_some(left_as), state, observer);
         if state.waits_for_cpu() {
-            track.open.cpu = Some(switch.cpu);
+            track.cpu = Some(switch.cpu);
         } else if state.is_blocked() {
-            track.open.syscall = switch.syscall;
+            track.syscall = switch.syscall;
         }
     }
 
@@ -209,18 +199,17 @@ impl Tracker {
         observer: &mut impl Observer,
     ) -> Occupant {
         let Some(track) = self.threads.get_mut(thread) else { return Occupant::Unknown };
-        if track.open.state == State::Running {
+        if track.state == State::Running {
             // It left another CPU unseen.
             vacate(&mut self.cpus, track);
             track.retract(observer);
         }
         track.release(observer);
-        track.open.end_state = (!switch.edge).then_some(State::Running);
-        track.open.clipped |= switch.edge;
-        track.enter(self.now, State::Running, observer);
-        track.open.cpu = Some(switch.cpu);
-        track.open.priority = switch.next_priority;
-        track.open.clipped = switch.edge;
+        track.clipped |= switch.edge;
+        track.pass(self.now, (!switch.edge).then_some(State::Running), State::Running, observer);
+        track.cpu = Some(switch.cpu);
+        track.priority = switch.next_priority;
+        track.clipped = switch.edge;
         track.last_cpu = switch.cpu;
         Occupant::Thread(thread)
     }
@@ -230,25 +219,35 @@ impl Tracker {
         let ts = self.advance(wake.ts);
         let Some(track) = self.threads.get_mut(wake.thread) else { return };
         track.release(observer);
-        let was = track.open.state;
+        let was = track.state;
         let can_wake = was.is_blocked() || was == State::Unknown;
         if !can_wake || !track.in_scope || !self.open_gaps.is_empty() {
             return;
         }
         let in_flight = self.catalog.trace.sees.enqueue && !wake.created;
         let state = if in_flight { State::Waking } else { State::Runnable };
-        track.open.end_state = Some(state);
-        track.open.waker = was.is_blocked().then_some(wake.waker);
-        track.enter(ts, state, observer);
-        track.open.cpu = Some(wake.cpu);
-        track.open.waker = Some(wake.waker);
+        track.waker = was.is_blocked().then_some(wake.waker);
+        track.pass(ts, Some(state), state, observer);
+        track.cpu = Some(wake.cpu);
+        track.waker = Some(wake.waker);
+    }
+
+    #[inline(never)]
+    fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu, observer: &mut impl Observer) {
+        let ts = self.advance(ts);
+        let Some(track) = self.threads.get_mut(thread) else { return };
+        if !self.catalog.trace.sees.only_totals {
+            track.change_wait(ts, observer, |wait| wait.cpu = Some(to));
+        } else if track.state.waits_for_cpu() {
+            track.cpu = None;
+        }
     }
 
     fn change_wait(
         &mut self,
         thread: Utid,
         observer: &mut impl Observer,
-        change: impl FnOnce(&mut Interval),
+        change: impl FnOnce(&mut Terms),
     ) {
         if let Some(track) = self.threads.get_mut(thread) {
             track.change_wait(self.now, observer, change);
@@ -264,7 +263,7 @@ impl Tracker {
 
     fn exit(&mut self, thread: Utid, observer: &mut impl Observer) {
         let Some(mut track) = self.threads.remove(thread) else { return };
-        if let (State::Running, Some(cpu)) = (track.open.state, track.open.cpu) {
+        if let (State::Running, Some(cpu)) = (track.state, track.cpu) {
             let ts = self.now;
             hand_over(self.cpu(cpu), ts, Occupant::Unknown, observer);
         }
@@ -277,9 +276,9 @@ impl Tracker {
             for (_, track) in self.threads.iter_mut() {
                 // Still held from an earlier gap, for which no proof came.
                 track.release(observer);
-                match track.open.state {
+                match track.state {
                     State::Running => {}
-                    state if state.is_blocked() => track.held_since = Some(self.now),
+                    state if state.is_blocked() => track.rare_mut().held_since = Some(self.now),
                     _ => track.lose(self.now, observer),
                 }
             }
@@ -300,7 +299,7 @@ fn hand_over(slice: &mut CpuSlice, ts: Timestamp, next: Occupant, observer: &mut
 /// If the thread is running, makes its CPU unknown for as long as it has been.
 #[cold]
 fn vacate(cpus: &mut [Option<CpuSlice>], track: &ThreadTrack) {
-    if let (State::Running, Some(cpu)) = (track.open.state, track.open.cpu)
+    if let (State::Running, Some(cpu)) = (track.state, track.cpu)
         && let Some(Some(slice)) = cpus.get_mut(cpu.index())
     {
         slice.occupant = Occupant::Unknown;

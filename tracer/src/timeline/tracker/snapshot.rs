@@ -1,5 +1,6 @@
 //! Takes snapshots, and starts from them.
 
+use super::thread::Rare;
 use super::*;
 
 impl Tracker {
@@ -12,7 +13,7 @@ impl Tracker {
             let next_priority = match slice.occupant {
                 Occupant::Unknown => continue,
                 Occupant::Idle => None,
-                Occupant::Thread(thread) => self.threads.get(thread).and_then(|t| t.open.priority),
+                Occupant::Thread(thread) => self.threads.get(thread).and_then(|t| t.priority),
             };
             events.push(Event::Switch(Switch {
                 ts,
@@ -26,25 +27,26 @@ impl Tracker {
             }));
         }
         for (thread, track) in self.threads.iter() {
-            let Interval { state, syscall, throttled_by, .. } = track.open;
-            if let Some(state) = track.open.sampled {
-                let function = track.open.stack(StackRole::Kernel);
+            let ThreadTrack { state, syscall, .. } = *track;
+            let Rare { throttled_by, stacks, sampled, held_since, .. } = *track.rare();
+            if let Some(state) = sampled {
+                let function = stacks[StackRole::Kernel as usize];
                 events.push(Event::Glimpse(Glimpse { ts, thread, state, syscall, function }));
             }
-            let lacks_proof = track.held_since.is_some() && self.open_gaps.is_empty();
+            let lacks_proof = held_since.is_some() && self.open_gaps.is_empty();
             if matches!(state, State::Running | State::Unknown) || lacks_proof {
                 continue;
             }
-            let cpu = track.open.cpu.unwrap_or(track.last_cpu);
+            let cpu = track.cpu.unwrap_or(track.last_cpu);
             let found = Snapshot { ts, thread, state, cpu, syscall, stayed_put: false };
             events.push(Event::Snapshot(found));
             // It has moved, and nobody saw when.
-            if state.waits_for_cpu() && track.open.cpu.is_none() {
+            if state.waits_for_cpu() && track.cpu.is_none() {
                 events.push(Event::Migrate { ts, thread, to: cpu });
             }
             events.extend(throttled_by.map(|by| Event::Throttle { ts, thread, by: Some(by) }));
             events.extend(StackRole::ALL.into_iter().filter_map(|role| {
-                Some(Event::WaitStack { ts, thread, role, stack: track.open.stack(role)? })
+                Some(Event::WaitStack { ts, thread, role, stack: stacks[role as usize]? })
             }));
         }
         events.extend(self.open_gaps.iter().map(|&cpu| Event::Gap { ts, cpu }));
@@ -54,7 +56,7 @@ impl Tracker {
     /// Tells of each open wait for a CPU, and each uninterruptible one, as if the stream ended at `ts`.
     pub fn waits_so_far(&self, ts: Timestamp, observer: &mut impl Observer) {
         for track in self.threads.values() {
-            if track.open.state.waits_for_cpu() || track.open.state.is_uninterruptible() {
+            if track.state.waits_for_cpu() || track.state.is_uninterruptible() {
                 track.clone().lose(ts, observer);
             }
         }
@@ -62,7 +64,7 @@ impl Tracker {
 
     /// The stacks of the waits that are under way.
     pub fn open_stacks(&self) -> impl Iterator<Item = StackId> {
-        self.threads.values().flat_map(|track| track.open.stacks).flatten()
+        self.threads.values().flat_map(|track| track.rare().stacks).flatten()
     }
 
     /// Drops a cgroup's definition.
@@ -88,11 +90,11 @@ impl Tracker {
 
     pub(super) fn glimpse(&mut self, glimpse: &Glimpse, observer: &mut impl Observer) {
         let Some(track) = self.threads.get_mut(glimpse.thread) else { return };
-        if track.in_scope && track.open.state == State::Unknown {
+        if track.in_scope && track.state == State::Unknown {
             track.enter(self.now, State::Unknown, observer);
-            track.open.sampled = Some(glimpse.state);
-            track.open.syscall = glimpse.syscall;
-            track.open.stacks[StackRole::Kernel as usize] = glimpse.function;
+            track.rare_mut().sampled = Some(glimpse.state);
+            track.syscall = glimpse.syscall;
+            track.rare_mut().stacks[StackRole::Kernel as usize] = glimpse.function;
         }
     }
 
@@ -101,11 +103,11 @@ impl Tracker {
         if !track.in_scope || !self.open_gaps.is_empty() || found.state == State::Running {
             return;
         }
-        if found.stayed_put && track.held_since.take().is_some() {
+        if found.stayed_put && track.stop_holding().is_some() {
             return;
         }
         track.release(observer);
-        let believed = track.open.state;
+        let believed = track.state;
         if believed == found.state || (believed.waits_for_cpu() && found.state.waits_for_cpu()) {
             return;
         }
@@ -113,9 +115,9 @@ impl Tracker {
         vacate(&mut self.cpus, track);
         track.retract(observer);
         track.enter(self.now, found.state, observer);
-        track.open.clipped = true;
-        track.open.cpu = found.state.waits_for_cpu().then_some(found.cpu);
-        track.open.syscall = found.syscall.filter(|_| found.state.is_blocked());
+        track.clipped = true;
+        track.cpu = found.state.waits_for_cpu().then_some(found.cpu);
+        track.syscall = found.syscall.filter(|_| found.state.is_blocked());
         track.last_cpu = found.cpu;
     }
 }
