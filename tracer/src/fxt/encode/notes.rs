@@ -178,6 +178,7 @@ impl Encoder {
         self.note(Key::End, end.ts).text(Key::Reason, &end.reason);
     }
 
+    #[inline(always)]
     pub(super) fn note(&mut self, name: Key, ts: Timestamp) -> RecordWriter<'_> {
         self.out.userspace_object(SYSTEM_INDEX, name.into(), ts.0)
     }
@@ -187,6 +188,7 @@ impl Encoder {
         self.note(name, Timestamp(0))
     }
 
+    #[inline(always)]
     fn thread_note(&mut self, name: Key, ts: Timestamp, thread: Utid) -> RecordWriter<'_> {
         let koid = self.koid(thread);
         let mut note = self.note(name, ts);

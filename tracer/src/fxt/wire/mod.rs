@@ -10,6 +10,7 @@ mod parse;
 mod provider;
 mod record;
 mod scan;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod write;

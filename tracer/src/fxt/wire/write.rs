@@ -2,6 +2,7 @@
 
 use super::argument_type as argument;
 use super::record_type::*;
+use super::tail::Tail;
 use super::*;
 
 #[derive(Default)]
@@ -109,18 +110,15 @@ impl Writer {
         count_bit: u32,
         body: [u64; N],
     ) -> RecordWriter<'_> {
-        let start = self.bytes.len();
-        let mut words = [[0; WORD]; 4];
-        words[1..=N].copy_from_slice(&body.map(u64::to_le_bytes));
-        self.bytes.extend_from_slice(words[..=N].as_flattened());
-        RecordWriter { bytes: &mut self.bytes, start, header, count_bit }
+        let mut record = RecordWriter { tail: Tail::of(&mut self.bytes), header, count_bit };
+        body.into_iter().for_each(|word| _ = record.word(word));
+        record
     }
 }
 
 /// An open record, which dropping completes. It must stay within 15 arguments and 32,760 bytes.
 pub struct RecordWriter<'a> {
-    bytes: &'a mut Vec<u8>,
-    start: usize,
+    tail: Tail<'a>,
     header: u64,
     count_bit: u32,
 }
@@ -128,7 +126,7 @@ pub struct RecordWriter<'a> {
 impl RecordWriter<'_> {
     #[inline(always)]
     pub fn word(&mut self, word: u64) -> &mut Self {
-        self.bytes.extend_from_slice(&word.to_le_bytes());
+        self.tail.push(word);
         self
     }
 
@@ -195,9 +193,9 @@ impl RecordWriter<'_> {
     }
 
     fn stream(&mut self, text: &str) -> &mut Self {
-        let end = self.bytes.len() + text.len().next_multiple_of(WORD);
-        self.bytes.extend_from_slice(text.as_bytes());
-        self.bytes.resize(end, 0);
+        for chunk in text.as_bytes().chunks(WORD) {
+            self.word(chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+        }
         self
     }
 }
@@ -205,9 +203,7 @@ impl RecordWriter<'_> {
 impl Drop for RecordWriter<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let words = ((self.bytes.len() - self.start) / WORD) as u64;
-        debug_assert!(words < 1 << 12);
-        self.bytes[self.start..][..WORD].copy_from_slice(&(self.header | words << 4).to_le_bytes());
+        self.tail.commit(self.header | (self.tail.len() as u64) << 4);
     }
 }
 
