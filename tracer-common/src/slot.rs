@@ -164,6 +164,12 @@ impl Slot {
         self.0[0] & !LAP_BIT
     }
 
+    /// The first task that it tells of.
+    #[inline(always)]
+    pub fn task(&self) -> TaskKey {
+        self.fields().task
+    }
+
     /// The recorder asks for the two frequent kinds by name, which spares it building an enum.
     #[inline(always)]
     pub fn as_switch(&self) -> Option<RawSwitch> {

@@ -24,14 +24,14 @@ const FSYNC: RawSyscall = RawSyscall(libc::SYS_fsync as u16);
 pub struct Slots(VecDeque<Slot>);
 
 impl Ring for Slots {
-    fn peek(&self) -> Option<Slot> {
-        self.0.front().copied()
+    fn peek(&self, ahead: usize) -> Option<Slot> {
+        self.0.get(ahead).copied()
     }
 
     fn advance(&mut self) {
         self.0.pop_front();
         // As the real ring does.
-        if let Some(Slot([time, ..])) = self.0.get(3) {
+        if let Some(Slot([time, ..])) = self.0.get(4) {
             prefetch(time);
         }
     }

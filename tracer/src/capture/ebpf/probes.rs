@@ -227,7 +227,7 @@ impl Probes {
     pub(super) fn discard_until(&mut self, end: Timestamp) -> u64 {
         let mut count = 0;
         for ring in &mut self.rings {
-            while ring.peek().is_some_and(|slot| self.clock.convert(slot.time()) <= end) {
+            while ring.peek(0).is_some_and(|slot| self.clock.convert(slot.time()) <= end) {
                 ring.advance();
                 count += 1;
             }

@@ -67,7 +67,7 @@ macro_rules! member {
 }
 
 impl CpuRing {
-    const LOOK_AHEAD: u64 = 3;
+    const LOOK_AHEAD: u64 = 4;
 
     pub fn all(states: Mapping, slots: Mapping, capacity: u32) -> Vec<Self> {
         let (states, slots) = (Arc::new(states), Arc::new(slots));
@@ -118,10 +118,11 @@ fn take_time(word: &AtomicU64) -> Option<u64> {
 
 impl Ring for CpuRing {
     #[inline]
-    fn peek(&self) -> Option<Slot> {
-        let [time, first, second] = self.slot_at(self.position)?;
+    fn peek(&self, ahead: usize) -> Option<Slot> {
+        let position = self.position + ahead as u64;
+        let [time, first, second] = self.slot_at(position)?;
         let words = [time.load(Relaxed), first.load(Relaxed), second.load(Relaxed)];
-        let mark = lap_mark(self.position, self.capacity);
+        let mark = lap_mark(position, self.capacity);
         (((words[0] ^ mark) | (words[1] ^ mark) | (words[2] ^ mark)) & LAP_BIT == 0)
             .then_some(Slot(words))
     }

@@ -13,12 +13,14 @@ use self::tournament::Tournament;
 use crate::clock::KernelClock;
 use crate::timeline::{Cpu, Nanos, Timestamp};
 
-/// Slots are handed on this many at a time, so that the consumer can look ahead.
-const BATCH: usize = 64;
+/// Slots are handed on this many at a time, so that the merge and its consumer each have the cache
+/// for a while.
+const BATCH: usize = 4096;
 
 /// One CPU's slots, in order of time.
 pub trait Ring {
-    fn peek(&self) -> Option<Slot>;
+    /// The first unread slot, or the one after it.
+    fn peek(&self, ahead: usize) -> Option<Slot>;
     fn advance(&mut self);
     fn free_read_slots(&mut self);
 }
@@ -27,7 +29,7 @@ pub trait Ring {
 pub enum NoRing {}
 
 impl Ring for NoRing {
-    fn peek(&self) -> Option<Slot> {
+    fn peek(&self, _ahead: usize) -> Option<Slot> {
         match *self {}
     }
 
@@ -55,7 +57,7 @@ pub struct Merge<Note> {
     clock: KernelClock,
     notes: VecDeque<(Timestamp, Note)>,
     heads: Tournament,
-    batch: [Released; BATCH],
+    batch: Vec<Released>,
     released: Timestamp,
     reached: Timestamp,
     late: u64,
@@ -67,7 +69,7 @@ impl<Note> Merge<Note> {
             clock,
             notes: VecDeque::new(),
             heads: Tournament::default(),
-            batch: [Released { ts: Timestamp(0), cpu: Cpu(0), slot: Slot([0; 3]) }; BATCH],
+            batch: Vec::new(),
             released: Timestamp(0),
             reached: Timestamp(0),
             late: 0,
@@ -105,7 +107,7 @@ impl<Note> Merge<Note> {
         consumer: &mut impl Consumer<Note>,
     ) -> bool {
         self.notes.make_contiguous().sort_by_key(|(ts, _)| *ts);
-        let heads = rings.iter().map(|ring| Some(self.clock.convert(ring.peek()?.time())));
+        let heads = rings.iter().map(|ring| [0, 1].map(|ahead| time_of(ring, ahead, self.clock)));
         self.heads.restart(watermark, heads);
         let finished = loop {
             if !consumer.wants_more() {
@@ -128,9 +130,9 @@ impl<Note> Merge<Note> {
         consumer: &mut impl Consumer<Note>,
     ) -> bool {
         let next_note = self.notes.front().map_or(Timestamp::MAX, |(ts, _)| *ts);
-        let length = self.fill_batch(rings, next_note.min(watermark + Nanos(1)));
-        consumer.slots(&self.batch[..length]);
-        if length == BATCH {
+        self.fill_batch(rings, next_note.min(watermark + Nanos(1)));
+        consumer.slots(&self.batch);
+        if self.batch.len() == BATCH {
             return true;
         }
         let Some((ts, note)) = self.notes.pop_front_if(|(ts, _)| *ts <= watermark) else {
@@ -142,28 +144,21 @@ impl<Note> Merge<Note> {
     }
 
     #[inline(never)]
-    fn fill_batch(&mut self, rings: &mut [impl Ring], end: Timestamp) -> usize {
-        let (clock, mut length) = (self.clock, 0);
-        let mut winner = self.heads.winner();
-        while let Some(cpu) = winner {
+    fn fill_batch(&mut self, rings: &mut [impl Ring], end: Timestamp) {
+        self.batch.clear();
+        for _ in 0..BATCH {
+            let Some(cpu) = self.heads.winner() else { return };
             let ring = &mut rings[cpu.index()];
-            let mut next = ring.peek();
-            // On a small machine one ring often goes on for long, and its slots need not wait for
-            // the tournament's result.
-            while winner == Some(cpu) {
-                let Some(slot) = next else { return length };
-                let ts = clock.convert(slot.time());
-                if ts >= end || length == BATCH {
-                    return length;
-                }
-                self.batch[length] = Released { ts: self.clamp(ts), cpu, slot };
-                length += 1;
-                ring.advance();
-                next = ring.peek();
-                winner = self.heads.replace(cpu, next.map(|slot| clock.convert(slot.time())));
+            let Some(slot) = ring.peek(0) else { return };
+            let ts = self.clock.convert(slot.time());
+            if ts >= end {
+                return;
             }
+            let ts = self.clamp(ts);
+            self.batch.push(Released { ts, cpu, slot });
+            ring.advance();
+            self.heads.advance(cpu, time_of(ring, 1, self.clock));
         }
-        length
     }
 
     #[inline]
@@ -177,6 +172,11 @@ impl<Note> Merge<Note> {
     }
 }
 
+#[inline(always)]
+fn time_of(ring: &impl Ring, ahead: usize, clock: KernelClock) -> Option<Timestamp> {
+    Some(clock.convert(ring.peek(ahead)?.time()))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -185,8 +185,8 @@ mod tests {
     use super::*;
 
     impl Ring for VecDeque<u64> {
-        fn peek(&self) -> Option<Slot> {
-            self.front().map(|time| Slot::new(*time, SlotEvent::Overflow))
+        fn peek(&self, ahead: usize) -> Option<Slot> {
+            self.get(ahead).map(|time| Slot::new(*time, SlotEvent::Overflow))
         }
 
         fn advance(&mut self) {

@@ -73,7 +73,8 @@ impl<S: EventSink> Normaliser<S> {
     /// Only a thread that is seen running keeps its state.
     fn forget_states(&mut self) {
         for task in self.tasks.values_mut() {
-            (task.switches, task.early_waker, task.detail.held_stack) = (None, None, None);
+            (task.switches, task.detail.held_stack) = (None, None);
+            task.take_early_waker();
             if task.state != State::Running {
                 task.set_state(State::Unknown, task.cpu, &mut self.cpus);
             }
@@ -169,7 +170,7 @@ impl<S: EventSink> Normaliser<S> {
             return task.set_state(State::Unknown, task.cpu, &mut self.cpus);
         };
         let (state, cpu, stayed_put, throttled_by) =
-            (task.state, task.cpu, task.stayed_put, task.throttled_by);
+            (task.state, task.cpu, task.stayed_put, task.throttled_by());
         let (raw_syscall, is_as_found) =
             (task.syscall, task.switches == Some(task.detail.record.switches));
         let syscall = if state.is_blocked() { self.syscall_id(raw_syscall) } else { None };

@@ -60,7 +60,8 @@ impl<S: EventSink> Normaliser<S> {
             return;
         }
         let tasks = self.tasks.iter();
-        let used = tasks.flat_map(|(_, task)| [Some(task.detail.record.cgroup), task.throttled_by]);
+        let used =
+            tasks.flat_map(|(_, task)| [Some(task.detail.record.cgroup), task.throttled_by()]);
         let used: FxHashSet<u64> = used.flatten().collect();
         named.is_unused.retain(|&cgroup, is_unused| {
             let goes = std::mem::replace(is_unused, !used.contains(&cgroup)) && *is_unused;

@@ -34,6 +34,9 @@ use crate::counters::Changes;
 use crate::prefetch::THREADS_IN_CACHE;
 use crate::timeline::*;
 
+/// In slots.
+const LOOK_AHEAD: usize = 64;
+
 /// What reaches the normaliser from anywhere but a CPU's ring.
 pub enum Note {
     Task(Box<TaskRecord>),
@@ -124,8 +127,6 @@ pub struct Normaliser<S> {
     /// The living threads and processes that the sampler has been given.
     sampled: FxHashSet<Owner>,
     anomalies: Anomalies,
-    /// The tasks that the present batch wakes.
-    expected: Vec<TaskKey>,
 }
 
 impl<S: EventSink> Normaliser<S> {
@@ -152,7 +153,6 @@ impl<S: EventSink> Normaliser<S> {
             ran: Vec::new(),
             sampled: FxHashSet::default(),
             anomalies: Anomalies::default(),
-            expected: Vec::new(),
             host,
             options,
         }
@@ -214,14 +214,22 @@ impl<S: EventSink> Normaliser<S> {
         }
     }
 
-    /// A task that has slept is out of the cache. This overlaps the misses of all that a batch wakes.
+    /// A task that has slept is out of the cache. This overlaps the misses of all that these wake.
+    #[inline(never)]
     fn look_ahead(&mut self, slots: &[Released]) {
-        let woken = slots.iter().filter_map(|released| Some(released.slot.as_waking()?.task));
-        self.expected.clear();
-        self.expected.extend(woken);
-        self.expected.iter().for_each(|key| self.tasks.expect(*key));
-        for thread in self.expected.iter().filter_map(|key| self.tasks.get(key)?.utid) {
-            self.sink.expect(thread);
+        let (mut woken, mut count) = ([TaskKey::IDLE; LOOK_AHEAD], 0);
+        for Released { slot, .. } in slots {
+            // Which slots are wakeups cannot be predicted, so this takes no branch.
+            woken[count] = slot.task();
+            count += usize::from(slot.as_waking().is_some());
+        }
+        for &key in &woken[..count] {
+            self.tasks.expect(key);
+        }
+        for key in &woken[..count] {
+            if let Some(thread) = self.tasks.get(key).and_then(|task| task.utid) {
+                self.sink.expect(thread);
+            }
         }
     }
 }
@@ -229,11 +237,13 @@ impl<S: EventSink> Normaliser<S> {
 impl<S: EventSink> Consumer<Note> for Normaliser<S> {
     #[inline(never)]
     fn slots(&mut self, slots: &[Released]) {
-        if self.tasks.len() > THREADS_IN_CACHE {
-            self.look_ahead(slots);
-        }
-        for released in slots {
-            self.slot(released);
+        for slots in slots.chunks(LOOK_AHEAD) {
+            if self.tasks.len() > THREADS_IN_CACHE {
+                self.look_ahead(slots);
+            }
+            for released in slots {
+                self.slot(released);
+            }
         }
     }
 

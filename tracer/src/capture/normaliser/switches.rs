@@ -31,7 +31,7 @@ impl<S: EventSink> Normaliser<S> {
             prev.set_state(state, cpu, &mut self.cpus);
             prev.syscall = raw.syscall;
             prev.switches = prev.switches.map(|count| count + 1);
-            early_waker = prev.early_waker.take().filter(|_| raw.being_woken && state.is_blocked());
+            early_waker = prev.take_early_waker().filter(|_| raw.being_woken && state.is_blocked());
         }
         let priority = Priority(raw.next_priority);
         let next = self.switch_in(ts, cpu, raw.next, priority);
@@ -105,7 +105,7 @@ impl<S: EventSink> Normaliser<S> {
             self.run_unexpectedly(ts, cpu, key);
             return self.visible_occupant(ts, cpu);
         }
-        let was_throttled = next.throttled_by.is_some();
+        let was_throttled = next.throttled_by().is_some();
         next.set_state(State::Running, cpu, &mut self.cpus);
         match next.traced() {
             Some(thread) if !was_throttled => Occupant::Thread(thread),

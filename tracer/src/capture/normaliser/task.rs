@@ -6,6 +6,7 @@ use super::CpuView;
 use super::wakeups::RawWaker;
 use crate::timeline::*;
 
+/// With its key it fills one cache line.
 pub struct Task {
     /// Set once it appears in the trace.
     pub utid: Option<Utid>,
@@ -16,9 +17,6 @@ pub struct Task {
     pub cpu: Cpu,
     pub priority: Priority,
     pub syscall: RawSyscall,
-    /// Who last tried to wake it, if that was before it went to sleep.
-    pub early_waker: Option<RawWaker>,
-    pub throttled_by: Option<u64>,
     /// The kernel's count, while we can keep it exact.
     pub switches: Option<u64>,
     pub stayed_put: bool,
@@ -26,6 +24,9 @@ pub struct Task {
     pub role: Role,
     /// It is included in its CPU's `waiting`.
     counted: bool,
+    /// Whether `detail`'s `early_waker` and `throttled_by` hold.
+    has_early_waker: bool,
+    is_throttled: bool,
     pub detail: Box<Detail>,
 }
 
@@ -43,6 +44,8 @@ pub struct Detail {
     pub blocked_with: Option<u64>,
     /// Its kernel stack from a survey, until there is a trace to put it in.
     pub held_stack: Option<Box<StackRecord>>,
+    early_waker: RawWaker,
+    throttled_by: u64,
 }
 
 /// Kernel threads that only stand in for an interrupt.
@@ -123,13 +126,13 @@ impl Task {
             cpu: Cpu(record.cpu),
             priority: Priority(record.priority),
             syscall: RawSyscall::UNKNOWN,
-            early_waker: None,
-            throttled_by: None,
             switches: None,
             stayed_put: false,
             has_run: false,
             role: Role::Plain,
             counted: false,
+            has_early_waker: false,
+            is_throttled: false,
             detail: Box::new(Detail {
                 record: *record,
                 described: None,
@@ -138,6 +141,8 @@ impl Task {
                 resync: 0,
                 blocked_with: None,
                 held_stack: None,
+                early_waker: RawWaker::Other(Waker::Unknown),
+                throttled_by: 0,
             }),
         }
     }
@@ -152,9 +157,31 @@ impl Task {
         if self.counted {
             cpus[cpu.index()].waiting += 1;
         } else {
-            self.throttled_by = None;
+            self.is_throttled = false;
         }
         (self.state, self.cpu, self.stayed_put) = (state, cpu, false);
+    }
+
+    #[inline]
+    pub fn throttled_by(&self) -> Option<u64> {
+        self.is_throttled.then(|| self.detail.throttled_by)
+    }
+
+    /// Returns whether that is a change.
+    pub fn throttle(&mut self, by: Option<u64>) -> bool {
+        let is_change = self.throttled_by() != by;
+        (self.is_throttled, self.detail.throttled_by) = (by.is_some(), by.unwrap_or(0));
+        is_change
+    }
+
+    /// Someone tries to wake it before it has gone to sleep.
+    pub fn note_early_waker(&mut self, waker: RawWaker) {
+        (self.has_early_waker, self.detail.early_waker) = (true, waker);
+    }
+
+    #[inline]
+    pub fn take_early_waker(&mut self) -> Option<RawWaker> {
+        std::mem::take(&mut self.has_early_waker).then(|| self.detail.early_waker)
     }
 
     /// The id under which news of its state goes into the trace.

@@ -6,8 +6,13 @@ use schedtrace_common::{BUCKETS, TaskKey};
 use super::task::Task;
 use crate::prefetch::prefetch;
 
+#[repr(align(64))]
+struct Entry(TaskKey, Task);
+
+const _: () = assert!(size_of::<Entry>() == 64);
+
 pub struct TaskTable {
-    entries: Vec<(TaskKey, Task)>,
+    entries: Vec<Entry>,
     positions: FxHashMap<TaskKey, u32>,
     /// By bucket: where a task of that bucket last was. It may be out of date.
     hints: Box<[u32; BUCKETS as usize]>,
@@ -80,13 +85,13 @@ impl TaskTable {
     pub fn insert(&mut self, key: TaskKey, task: Task) {
         self.remove(&key);
         self.positions.insert(key, self.entries.len() as u32);
-        self.entries.push((key, task));
+        self.entries.push(Entry(key, task));
     }
 
     pub fn remove(&mut self, key: &TaskKey) -> Option<Task> {
         let position = self.positions.remove(key)?;
-        let (_, task) = self.entries.swap_remove(position as usize);
-        if let Some((moved, _)) = self.entries.get(position as usize) {
+        let Entry(_, task) = self.entries.swap_remove(position as usize);
+        if let Some(Entry(moved, _)) = self.entries.get(position as usize) {
             self.positions.insert(*moved, position);
         }
         Some(task)
@@ -97,10 +102,10 @@ impl TaskTable {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&TaskKey, &Task)> {
-        self.entries.iter().map(|(key, task)| (key, task))
+        self.entries.iter().map(|Entry(key, task)| (key, task))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Task> {
-        self.entries.iter_mut().map(|(_, task)| task)
+        self.entries.iter_mut().map(|Entry(_, task)| task)
     }
 }

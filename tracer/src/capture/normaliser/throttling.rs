@@ -159,7 +159,7 @@ impl<S: EventSink> Normaliser<S> {
         };
         // Where tasks are throttled one by one, each runs on until the kernel says otherwise.
         let can_be_held = if self.host.throttles_tasks {
-            task.throttled_by.is_some()
+            task.throttled_by().is_some()
         } else {
             task.priority >= FIRST_FAIR_PRIORITY
         };
@@ -176,7 +176,7 @@ impl<S: EventSink> Normaliser<S> {
 
     fn set_throttle(&mut self, ts: Timestamp, key: TaskKey, cause: Option<u64>) {
         let Some(task) = self.tasks.get_mut(&key) else { return };
-        if std::mem::replace(&mut task.throttled_by, cause) != cause
+        if task.throttle(cause)
             && let Some(thread) = task.traced().filter(|_| self.live)
         {
             self.publish_throttle(ts, thread, cause);

@@ -91,7 +91,7 @@ impl<S: EventSink> Normaliser<S> {
             self.wake(ts, raw.task, Cpu(raw.cpu), waker, false);
         } else {
             // Either it cancels a sleep or it has overtaken one. The next switch tells which.
-            task.early_waker = Some(waker);
+            task.note_early_waker(waker);
         }
     }
 
@@ -176,7 +176,7 @@ impl<S: EventSink> Normaliser<S> {
             }
         } else {
             // The wakeup is complete, and cancelled a sleep.
-            task.early_waker = None;
+            task.take_early_waker();
         }
     }
 
