@@ -9,6 +9,8 @@ use crate::timeline::{Nanos, Timestamp};
 const EXACT_LIMIT: usize = 256;
 /// The histogram's finest step. Its steps are otherwise under 1% of the value.
 const RESOLUTION_NS: u64 = 16;
+/// The histogram grows to fit any value up to half the range.
+const LARGEST: u64 = u64::MAX / 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Latency {
@@ -44,17 +46,23 @@ pub(super) struct Distribution {
     values: Values,
 }
 
+/// A histogram takes its values many at a time, since each alone would find it out of the cache.
+#[derive(Debug, Default)]
+struct Open {
+    exact: Vec<u64>,
+    binned: Option<Box<Histogram<u32>>>,
+}
+
 #[derive(Debug)]
 enum Values {
-    Exact(Vec<u64>),
-    Binned(Box<Histogram<u32>>),
+    Open(Open),
     /// The median and the 99th percentile.
     Settled(Option<Nanos>, Option<Nanos>),
 }
 
 impl Default for Values {
     fn default() -> Self {
-        Self::Exact(Vec::new())
+        Self::Open(Open::default())
     }
 }
 
@@ -62,7 +70,9 @@ impl Distribution {
     #[inline]
     pub fn add(&mut self, wait: Wait) {
         self.add_unranked(wait.length, || wait);
-        self.values.add(wait.length.0);
+        if let Values::Open(values) = &mut self.values {
+            values.add(wait.length.0);
+        }
     }
 
     /// Adds a wait to the count and the worst, but not to the percentiles.
@@ -73,10 +83,11 @@ impl Distribution {
 
     pub fn merge(&mut self, other: &Self) {
         self.add_worst(other.count, other.worst.length, || other.worst);
-        match &other.values {
-            Values::Exact(values) => values.iter().for_each(|&value| self.values.add(value)),
-            Values::Binned(histogram) => _ = self.values.binned().map(|own| own.add(&**histogram)),
-            Values::Settled(..) => {}
+        if let (Values::Open(own), Values::Open(other)) = (&mut self.values, &other.values) {
+            other.exact.iter().for_each(|&value| own.add(value));
+            if let Some(histogram) = &other.binned {
+                _ = own.bin().add(&**histogram);
+            }
         }
     }
 
@@ -98,13 +109,14 @@ impl Distribution {
             buckets[at].count += count;
             buckets[at].total_ns += Nanos(length.saturating_mul(count));
         };
-        match &self.values {
-            Values::Exact(values) => values.iter().for_each(|&length| add(length, 1)),
-            Values::Binned(histogram) => histogram.iter_recorded().for_each(|bin| {
-                let length = histogram.median_equivalent(bin.value_iterated_to());
-                add(length.min(self.worst.length.0), bin.count_at_value().into());
-            }),
-            Values::Settled(..) => {}
+        if let Values::Open(Open { exact, binned }) = &self.values {
+            exact.iter().for_each(|&length| add(length, 1));
+            for histogram in binned.iter() {
+                for bin in histogram.iter_recorded() {
+                    let length = histogram.median_equivalent(bin.value_iterated_to());
+                    add(length.min(self.worst.length.0), bin.count_at_value().into());
+                }
+            }
         }
         while buckets.pop_if(|bucket| bucket.count == 0).is_some() {}
         buckets.into_iter().skip_while(|bucket| bucket.count == 0).collect()
@@ -114,13 +126,15 @@ impl Distribution {
     pub fn settle(&mut self) -> Latency {
         let worst = self.worst();
         let (p50_ns, p99_ns) = match &mut self.values {
-            Values::Exact(values) => {
-                values.sort_unstable();
-                let rank = |percent: usize| (values.len() * percent).div_ceil(100).checked_sub(1);
-                let at = |percent| Some(Nanos(values[rank(percent)?]));
+            Values::Open(Open { exact, binned: None }) => {
+                let mut at = |percent: usize| {
+                    let rank = (exact.len() * percent).div_ceil(100).checked_sub(1)?;
+                    Some(Nanos(*exact.select_nth_unstable(rank).1))
+                };
                 (at(50), at(99))
             }
-            Values::Binned(histogram) => {
+            Values::Open(values) => {
+                let histogram = values.bin();
                 let middle =
                     |quantile| histogram.median_equivalent(histogram.value_at_quantile(quantile));
                 let at = |quantile| Some(Nanos(middle(quantile)).min(self.worst.length));
@@ -148,37 +162,28 @@ impl Distribution {
     }
 }
 
-impl Values {
+impl Open {
     #[inline]
     fn add(&mut self, value: u64) {
-        match self {
-            // The histogram grows to fit any value up to half the range.
-            Self::Binned(histogram) => _ = histogram.record(value.min(u64::MAX / 4)),
-            Self::Exact(values) if values.len() < EXACT_LIMIT => values.push(value),
-            _ => self.add_first_binned(value),
+        if self.exact.len() == EXACT_LIMIT {
+            self.bin();
         }
+        self.exact.push(value);
     }
 
+    /// Moves all values into the histogram.
     #[cold]
-    fn add_first_binned(&mut self, value: u64) {
-        if self.binned().is_some() {
-            self.add(value);
-        }
-    }
-
-    fn binned(&mut self) -> Option<&mut Histogram<u32>> {
-        if let Self::Exact(values) = self {
-            let mut histogram = Histogram::new_with_bounds(RESOLUTION_NS, 2 * RESOLUTION_NS, 2)
+    fn bin(&mut self) -> &mut Histogram<u32> {
+        let histogram = self.binned.get_or_insert_with(|| {
+            let highest = self.exact.iter().max().map_or(0, |&value| value.min(LARGEST));
+            let highest = highest.max(2 * RESOLUTION_NS);
+            let mut histogram = Histogram::new_with_bounds(RESOLUTION_NS, highest, 2)
                 .expect("the bounds are valid");
             histogram.auto(true);
-            let values = std::mem::take(values);
-            *self = Self::Binned(Box::new(histogram));
-            values.into_iter().for_each(|value| self.add(value));
-        }
-        match self {
-            Self::Binned(histogram) => Some(histogram),
-            _ => None,
-        }
+            histogram.into()
+        });
+        self.exact.drain(..).for_each(|value| _ = histogram.record(value.min(LARGEST)));
+        histogram
     }
 }
 

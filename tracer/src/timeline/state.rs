@@ -2,7 +2,7 @@
 
 use super::{IrqLine, Softirq, Utid};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Running,
     /// Woken, and waiting for a CPU.
@@ -83,7 +83,7 @@ pub enum Occupant {
 }
 
 /// What ended a sleep. An interrupt is never credited to the thread that it landed on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Waker {
     Thread(Utid),
     Timer,

@@ -211,29 +211,17 @@ impl ThreadAccount {
             && let Some(length) = window.overlap(ts, now).filter(|_| state.is_blocked())
         {
             let blockage = Blockage { state, syscall, stacks: [function, None, None, None] };
-            self.blocked.at(blockage).merge(Tally::of(length));
+            self.blocked.add(blockage, Tally::of(length));
         }
     }
 }
 
 /// What blocked intervals are grouped by, until names are known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Blockage {
     pub state: State,
     pub syscall: Option<SyscallId>,
     pub stacks: [Option<StackId>; 4],
-}
-
-/// One word, since the derived hash of all these options is a tenth of a report's time.
-impl std::hash::Hash for Blockage {
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
-        let place = self.state as u64 | self.syscall.map_or(0, |id| u64::from(id.0) << 8);
-        let mix = |word: u64, id: &Option<StackId>| {
-            word.rotate_left(13) ^ id.map_or(0, |id| u64::from(id.0))
-        };
-        hasher.write_u64(self.stacks.iter().fold(place, mix));
-    }
 }
 
 #[derive(Debug, Default)]

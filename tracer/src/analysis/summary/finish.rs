@@ -10,6 +10,8 @@ impl SummaryBuilder {
     pub(super) fn retire(&mut self, mut account: Box<ThreadAccount>) {
         self.checker.close(&mut account.rare.ledger, &account.info);
         account.close_glimpse(self.now, self.window);
+        account.wakers.settle();
+        account.blocked.settle();
         account.totals.explain(account.rare.spent);
         account.in_window &= self.filter.passes(&account.info, account.rare.pid);
         if account.was_in_scope && account.in_window {

@@ -3,7 +3,7 @@
 use super::*;
 
 /// The recorder runs this for each switch, so what a brief summary leaves out is either
-/// tiny or out of line.
+/// tiny or out of line. That gets a copy of the interval, so that the original can stay in registers.
 impl Observer for SummaryBuilder {
     #[inline(always)]
     fn interval(&mut self, interval: &Interval) {
@@ -45,7 +45,7 @@ impl SummaryBuilder {
     fn add_interval(&mut self, interval: &Interval, is_cut_to_window: bool) {
         let Some(account) = self.living.get_mut(interval.thread) else { return };
         if interval.end >= account.plain_until && !is_cut_to_window {
-            return self.add_at_edge(interval);
+            return self.add_at_edge(&{ *interval });
         }
         let (bucket, length) = (Bucket::of(interval), interval.duration());
         account.totals.times[bucket as usize] += length;
@@ -61,7 +61,7 @@ impl SummaryBuilder {
                     account.holders.look_up(wait, history, &self.members);
                 }
             }
-            (Bucket::Throttled, _) => add_throttling(&mut self.throttling, account, interval),
+            (Bucket::Throttled, _) => add_throttling(&mut self.throttling, account, &{ *interval }),
             (Bucket::Uninterruptible | Bucket::Io, _)
                 if length > account.rare.worst_stuck.length =>
             {
@@ -80,7 +80,10 @@ impl SummaryBuilder {
                 *if account.was_in_scope { &mut cpu.running } else { &mut cpu.outsiders } += length;
             }
             (Bucket::Runnable, Some(cpu)) => cpu_account(&mut self.cpus, cpu).runnable += length,
-            _ if interval.state.is_blocked() => add_blockage(account, interval),
+            _ if interval.state.is_blocked() => {
+                let Interval { state, syscall, stacks, .. } = *interval;
+                add_blockage(account, Blockage { state, syscall, stacks }, length);
+            }
             _ => {}
         }
     }
@@ -116,9 +119,8 @@ impl SummaryBuilder {
 }
 
 #[inline(never)]
-fn add_blockage(account: &mut ThreadAccount, interval: &Interval) {
-    let Interval { state, syscall, stacks, .. } = *interval;
-    account.blocked.at(Blockage { state, syscall, stacks }).merge(Tally::of(interval.duration()));
+fn add_blockage(account: &mut ThreadAccount, blockage: Blockage, length: Nanos) {
+    account.blocked.add(blockage, Tally::of(length));
 }
 
 #[inline(never)]
@@ -148,11 +150,7 @@ fn add_throttling(
     let stretch = so_far.unwrap_or_default() + length;
     account.rare.last_throttled = Some((cgroup, interval.end, stretch));
     let count = u64::from(so_far.is_none());
-    throttling.entry(cgroup).or_default().merge(Tally {
-        count,
-        total_ns: length,
-        worst_ns: stretch,
-    });
+    *throttling.entry(cgroup).or_default() += Tally { count, total_ns: length, worst_ns: stretch };
 }
 
 #[inline(always)]

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -45,7 +46,7 @@ impl Who {
 #[derive(Debug, Default)]
 pub(super) struct Members {
     /// Each name, and its pool.
-    names: Vec<(Name, NameId)>,
+    names: Vec<(Arc<Name>, NameId)>,
     ids: HashMap<Name, NameId>,
     threads: IdMap<Utid, Who>,
     departed: VecDeque<Utid>,
@@ -71,7 +72,7 @@ impl Members {
         self.threads.get(thread).is_some_and(|who| who.was_in_scope)
     }
 
-    pub fn identify(&self, thread: Utid) -> Option<(Option<Tid>, Name)> {
+    pub fn identify(&self, thread: Utid) -> Option<(Option<Tid>, Arc<Name>)> {
         self.threads.get(thread).map(|who| (who.tid, self.names[who.name.0 as usize].0.clone()))
     }
 
@@ -94,7 +95,7 @@ impl Members {
             (false, _) => None,
         };
         let id = NameId(self.names.len() as u32);
-        self.names.push((name.clone(), pool.unwrap_or(id)));
+        self.names.push((name.clone().into(), pool.unwrap_or(id)));
         self.ids.insert(name.clone(), id);
         id
     }
@@ -115,7 +116,7 @@ impl Members {
     }
 
     pub fn describe(&self, who: Who) -> Threads {
-        let [pool, name] = [who.pool, who.name].map(|id| self.names[id.0 as usize].0.clone());
+        let [pool, name] = [who.pool, who.name].map(|id| (*self.names[id.0 as usize].0).clone());
         Threads { pool, name, tid: who.tid, several: who.utid.is_none() }
     }
 }

@@ -137,7 +137,7 @@ impl SummaryBuilder {
         if let Some(account) = self.living.get_mut(wake.thread)
             && self.window.contains(wake.ts)
         {
-            *account.wakers.at(wake.waker) += 1;
+            account.wakers.add(wake.waker, 1);
         }
     }
 

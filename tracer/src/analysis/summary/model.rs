@@ -2,7 +2,9 @@
 //! `None` is what the trace could not see.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -143,7 +145,7 @@ pub struct WokenBy {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum NamedWaker {
-    Thread { utid: Utid, tid: Option<Tid>, name: Option<Name> },
+    Thread { utid: Utid, tid: Option<Tid>, name: Option<Arc<Name>> },
     Timer,
     Irq { line: IrqLine, name: Option<Box<str>> },
     Softirq { vector: Softirq, name: Option<&'static str> },
@@ -162,8 +164,10 @@ impl Tally {
     pub(super) fn of(length: Nanos) -> Self {
         Self { count: 1, total_ns: length, worst_ns: length }
     }
+}
 
-    pub(super) fn merge(&mut self, other: Self) {
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
         self.count += other.count;
         self.total_ns += other.total_ns;
         self.worst_ns = self.worst_ns.max(other.worst_ns);

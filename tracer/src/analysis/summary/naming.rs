@@ -87,7 +87,7 @@ fn regroup<K: Ord>(
 ) -> Vec<(K, Tally)> {
     let mut groups = BTreeMap::<K, Tally>::new();
     for (key, tally) in blocked.iter().filter_map(|(it, tally)| Some((key(it)?, *tally))) {
-        groups.entry(key).or_default().merge(tally);
+        *groups.entry(key).or_default() += tally;
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, tally)| Reverse(tally.total_ns));

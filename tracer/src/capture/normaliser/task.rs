@@ -164,7 +164,7 @@ impl Task {
 
     #[inline]
     pub fn throttled_by(&self) -> Option<u64> {
-        self.is_throttled.then(|| self.detail.throttled_by)
+        if self.is_throttled { Some(self.detail.throttled_by) } else { None }
     }
 
     /// Returns whether that is a change.
@@ -181,7 +181,7 @@ impl Task {
 
     #[inline]
     pub fn take_early_waker(&mut self) -> Option<RawWaker> {
-        std::mem::take(&mut self.has_early_waker).then(|| self.detail.early_waker)
+        if std::mem::take(&mut self.has_early_waker) { Some(self.detail.early_waker) } else { None }
     }
 
     /// The id under which news of its state goes into the trace.

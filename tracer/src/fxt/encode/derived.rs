@@ -22,7 +22,8 @@ impl Encoder {
         let state = interval.state;
         if state == State::Unknown || state.is_uninterruptible() || interval.throttled_by.is_some()
         {
-            self.show_interval(interval);
+            // With a copy here, the original can stay in registers.
+            self.show_interval(&{ *interval });
         }
     }
 
