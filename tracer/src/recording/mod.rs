@@ -3,6 +3,7 @@
 pub(crate) mod drain;
 pub(crate) mod flight;
 mod progress;
+mod stages;
 mod trace_writer;
 pub(crate) mod watch;
 

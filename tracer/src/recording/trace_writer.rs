@@ -1,5 +1,4 @@
-//! Encodes events for the output thread, keeps the file within its size limit, and summarises the
-//! trace as it goes.
+//! Hands encoded events to the output thread, and keeps the file within its size limit.
 
 use std::time::{Duration, Instant};
 
@@ -7,9 +6,9 @@ use anyhow::Result;
 
 use super::drain::{self, Until};
 use super::progress::Progress;
-use crate::analysis::summary::{Summary, SummaryBuilder};
+use super::stages::Stages;
+use crate::analysis::summary::Summary;
 use crate::capture::{Capture, EventSink};
-use crate::fxt::Encoder;
 use crate::output::sink::{CHUNK_SIZE, Sink};
 use crate::text::units::counted;
 use crate::timeline::*;
@@ -19,10 +18,6 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(250);
 /// How long to wait, near the limit, to learn how well the queued chunks compress.
 const COMPRESSION_PATIENCE: Duration = Duration::from_secs(1);
 
-/// A million switches a second, over this many of them.
-const BUSY_SWITCH_SPACING: Nanos = Nanos(1000);
-const LAP_SWITCHES: u64 = 250_000;
-
 /// Room is kept for one more event and for ending the trace.
 const RESERVE: usize = 8 << 10;
 const RESERVE_FOR_USER_STACK: usize = 32 << 10;
@@ -31,25 +26,14 @@ const RESERVE_PER_CPU: usize = 128;
 const RESERVE_PER_THREAD: usize = 152;
 
 pub struct TraceWriter {
-    tracker: Tracker,
-    outputs: Outputs,
+    stages: Stages,
     sink: Sink,
     /// The length of the pending chunk at which `make_room` is due.
     checkpoint: usize,
     flushed_at: Instant,
-    switches: u64,
-    /// A count of switches and its time, from which their rate is judged.
-    lap: (u64, Timestamp),
     lost_events: u64,
     is_backed_up: bool,
     is_full: bool,
-}
-
-struct Outputs {
-    encoder: Encoder,
-    summary: SummaryBuilder,
-    /// Otherwise the summary hears only of rare events, and has no figures of threads.
-    sums_up: bool,
 }
 
 pub struct Recorded {
@@ -59,40 +43,16 @@ pub struct Recorded {
     pub unsummarised: Option<u64>,
 }
 
-impl Observer for Outputs {
-    #[inline(always)]
-    fn interval(&mut self, interval: &Interval) {
-        self.encoder.interval(interval);
-        if self.sums_up {
-            self.summary.interval(interval);
-        }
-    }
-
-    #[inline(always)]
-    fn cpu_wait(&mut self, wait: &CpuWait) {
-        if self.sums_up {
-            self.summary.cpu_wait(wait);
-        }
-    }
-}
-
 impl TraceWriter {
     pub const MIN_SIZE: u64 = 64 << 10;
     pub const FULL: &str = "--max-size reached";
 
     pub fn new(sink: Sink) -> Self {
         Self {
-            tracker: Tracker::default(),
-            outputs: Outputs {
-                encoder: Encoder::default(),
-                summary: SummaryBuilder::brief(),
-                sums_up: true,
-            },
+            stages: Stages::new(),
             sink,
             checkpoint: 0,
             flushed_at: Instant::now(),
-            switches: 0,
-            lap: Default::default(),
             lost_events: 0,
             is_backed_up: false,
             is_full: false,
@@ -130,72 +90,53 @@ impl TraceWriter {
             String::new()
         };
         let size = bytesize::ByteSize(self.sink.written());
-        format!("{}, {size}{lost}", counted(self.switches, "switch"))
+        format!("{}, {size}{lost}", counted(self.stages.switches, "switch"))
     }
 
     pub fn finish(mut self) -> Result<Recorded> {
-        let bytes = self.sink.finish(self.outputs.encoder.swap(Vec::new()))?;
-        let unsummarised = (!self.outputs.sums_up).then_some(self.switches);
-        Ok(Recorded { summary: self.outputs.summary.finish(), bytes, unsummarised })
-    }
-
-    fn write(&mut self, event: &Event) {
-        self.tracker.apply(event, &mut self.outputs);
-        if self.outputs.sums_up || !matches!(event, Event::Migrate { .. }) {
-            self.outputs.summary.event(event);
-        }
-        self.outputs.encoder.event(event);
+        let bytes = self.sink.finish(self.stages.swap(Vec::new()))?;
+        let (summary, unsummarised) = self.stages.finish();
+        Ok(Recorded { summary, bytes, unsummarised })
     }
 
     #[inline(always)]
     fn check_room(&mut self) {
-        if self.outputs.encoder.pending_len() > self.checkpoint {
+        if self.stages.pending_len() > self.checkpoint {
             self.make_room();
         }
     }
 
     fn end(&mut self, mut end: End) {
         if self.is_full {
-            end.ts = self.tracker.now();
+            end.ts = self.stages.tracker.now();
             end.reason = Self::FULL.into();
             end.notices
                 .push("Recording stopped early, because the file reached --max-size.".into());
         }
-        self.tracker.closing(end.ts).iter().for_each(|edge| self.write(edge));
-        self.write(&Event::End(end.into()));
+        self.stages.tracker.closing(end.ts).iter().for_each(|edge| self.stages.event(edge));
+        self.stages.event(&Event::End(end.into()));
     }
 
     fn room(&self) -> usize {
         (self.sink.room().try_into().unwrap_or(usize::MAX))
-            .saturating_sub(self.outputs.encoder.pending_len())
+            .saturating_sub(self.stages.pending_len())
     }
 
     fn reserve(&self) -> usize {
-        let catalog @ Catalog { trace, .. } = self.tracker.catalog();
+        let catalog @ Catalog { trace, .. } = self.stages.tracker.catalog();
         RESERVE
             + usize::from(trace.sees.stacks) * RESERVE_FOR_USER_STACK
             + trace.cpus.len() * RESERVE_PER_CPU
             + catalog.threads.len() * RESERVE_PER_THREAD
     }
 
-    /// The summary is up to half of the work for a switch. A busy machine needs that time to lose
-    /// no events, and `report` can tell the same later.
-    fn give_up_summary_if_busy(&mut self) {
-        let (switches, now) = (self.switches - self.lap.0, self.tracker.now());
-        if switches >= LAP_SWITCHES {
-            self.outputs.sums_up &= (now - self.lap.1).0 / switches >= BUSY_SWITCH_SPACING.0;
-            self.lap = (self.switches, now);
-        }
-    }
-
     #[cold]
     fn make_room(&mut self) {
-        self.give_up_summary_if_busy();
-        let encoder = &mut self.outputs.encoder;
+        self.stages.give_up_summary_if_busy();
         self.is_backed_up = false;
-        if encoder.pending_len() > 0 {
+        if self.stages.pending_len() > 0 {
             match self.sink.spare() {
-                Some(spare) => self.sink.send(encoder.swap(spare)),
+                Some(spare) => self.sink.send(self.stages.swap(spare)),
                 None => self.is_backed_up = true,
             }
         }
@@ -210,7 +151,7 @@ impl TraceWriter {
         // New threads enlarge the reserve, so only half of what is free is spent at a time.
         let free = self.room().saturating_sub(self.reserve());
         self.is_full |= free == 0;
-        self.checkpoint = self.outputs.encoder.pending_len() + (free / 2).min(CHUNK_SIZE);
+        self.checkpoint = self.stages.pending_len() + (free / 2).min(CHUNK_SIZE);
     }
 }
 
@@ -222,23 +163,17 @@ impl EventSink for TraceWriter {
             Event::End(end) => return self.end(*end),
             // A definition explains events that are in the file already.
             _ if self.is_full && (event.ts().is_some() || self.room() < RESERVE) => return,
-            Event::Start(ref trace) => self.lap.1 = trace.ts,
             Event::GapEnd { lost, .. } => self.lost_events += lost,
             _ => {}
         }
-        self.write(&event);
+        self.stages.event(&event);
         self.check_room();
     }
 
     #[inline(always)]
     fn switch(&mut self, switch: Switch) {
         if !self.is_full {
-            self.switches += u64::from(!switch.edge);
-            self.tracker.switch(&switch, &mut self.outputs);
-            if self.outputs.sums_up {
-                self.outputs.summary.switch(&switch);
-            }
-            self.outputs.encoder.switch(&switch);
+            self.stages.switch(&switch);
             self.check_room();
         }
     }
@@ -246,22 +181,14 @@ impl EventSink for TraceWriter {
     #[inline(always)]
     fn wake(&mut self, wake: Wake) {
         if !self.is_full {
-            self.tracker.wake(&wake, &mut self.outputs);
-            if self.outputs.sums_up {
-                self.outputs.summary.wake(&wake);
-            }
-            self.outputs.encoder.wake(&wake);
+            self.stages.wake(&wake);
             self.check_room();
         }
     }
 
     #[inline(always)]
     fn expect(&self, thread: Utid) {
-        self.tracker.expect(thread);
-        if self.outputs.sums_up {
-            self.outputs.summary.expect(thread);
-        }
-        self.outputs.encoder.expect(thread);
+        self.stages.expect(thread);
     }
 
     fn has_room(&mut self) -> bool {
@@ -281,6 +208,7 @@ mod tests {
     use super::*;
     use crate::output::bare_closing_screen;
     use crate::output::sink::Compression;
+    use crate::recording::stages::LAP_SWITCHES;
     use crate::timeline::testing::Script;
 
     fn record_switches(spacing: u64) -> Recorded {
