@@ -5,32 +5,27 @@ mod hotplug;
 mod layout;
 mod probes;
 mod programs;
+mod records;
+mod refusals;
 mod settings;
 mod shared;
 mod sizes;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
-pub use probes::{Probes, check_capabilities};
+pub use probes::Probes;
+pub use refusals::check_capabilities;
 pub use sizes::Sizes;
 
-use super::merge::Merge;
+use super::merge::{MARGIN, Merge};
 use super::names::{Mappings, Namer, StackNamer};
 use super::normaliser::{Normaliser, Note, Surveyed};
 use super::{Capture, EventSink, Health};
 use crate::clock;
 use crate::counters::Sampler;
 use crate::timeline::*;
-
-/// How long a record may take from its timestamp to its ring, at most. A hypervisor can pause a CPU
-/// in between.
-const MARGIN: Duration = Duration::from_millis(10);
-/// With this many notes waiting for a stalled sink, further ones stay in the kernel's rings.
-const MAX_WAITING_NOTES: usize = 1 << 16;
-/// How long a stop waits for a stalled sink.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct EbpfCapture<S> {
     probes: Probes,
@@ -106,7 +101,7 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
 
     fn poll(&mut self) -> Result<()> {
         let watermark = clock::now() - Nanos::from(self.margin());
-        if self.merge.waiting_notes() >= MAX_WAITING_NOTES && !self.normaliser.sink.has_room() {
+        if self.merge.is_backed_up(&mut self.normaliser) {
             return Ok(());
         }
         let mut samples = Vec::new();
@@ -164,23 +159,13 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         probes.collect(&mut merge);
 
         let mut notices = [probes.notices(), sampled.notices].concat();
-        let mut deadline = Instant::now() + PATIENCE;
-        let mut reached = merge.released();
-        while !merge.release(&mut probes.rings, end, &mut normaliser) {
-            if std::mem::replace(&mut reached, merge.released()) != reached {
-                deadline = Instant::now() + PATIENCE;
+        if let Err(reached) = merge.finish(&mut probes.rings, end, &mut normaliser) {
+            if !normaliser.sink.is_closed() {
+                missed += probes.discard_until(end);
+                notices
+                    .push("The output stalled, so the trace ends before the recording did.".into());
             }
-            if normaliser.sink.is_closed() || Instant::now() > deadline {
-                if !normaliser.sink.is_closed() {
-                    missed += probes.discard_until(end);
-                    notices.push(
-                        "The output stalled, so the trace ends before the recording did.".into(),
-                    );
-                }
-                end = merge.released();
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(1));
+            end = reached;
         }
         let outside_gaps = normaliser.close_gaps(end, &lost);
         // What is lost after the file has filled up is no part of the trace.

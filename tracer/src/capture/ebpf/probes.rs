@@ -1,20 +1,19 @@
 //! The attached programs, and every channel from them to the recorder.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{MapData, RingBuf};
 use aya_log::EbpfLogger;
-use bytemuck::{Pod, Zeroable};
-use rustix::thread::CapabilitySet;
 use schedtrace_common::*;
 
 use super::btf::Types;
 use super::hotplug::Hotplug;
 use super::layout::{RUNNING_KERNEL_BTF, read_btf};
 use super::programs::Programs;
+use super::records::{add_record, padded};
+use super::refusals::{check_capabilities, explain_refusal};
 use super::settings::settings;
 use super::shared::{CpuRing, Mapping};
 use super::sizes::Sizes;
@@ -236,27 +235,6 @@ impl Probes {
     }
 }
 
-fn padded<T: Pod>(bytes: &[u8]) -> T {
-    let mut value: T = Zeroable::zeroed();
-    let length = bytes.len().min(size_of::<T>());
-    bytemuck::bytes_of_mut(&mut value)[..length].copy_from_slice(&bytes[..length]);
-    value
-}
-
-/// Returns whether it tells of a task under a CPU quota.
-fn add_record(merge: &mut Merge<Note>, clock: KernelClock, bytes: &[u8]) -> bool {
-    if padded::<RecordKind>(bytes).is_stack() {
-        let record: Box<StackRecord> = padded::<StackRecord>(bytes).into();
-        merge.add(clock.convert(record.time), Note::Stack(record));
-        false
-    } else {
-        let record: Box<TaskRecord> = padded::<TaskRecord>(bytes).into();
-        let has_quota = record.limited_group != 0;
-        merge.add(clock.convert(record.time), Note::Task(record));
-        has_quota
-    }
-}
-
 fn host(
     options: &Options,
     settings: &Settings,
@@ -274,32 +252,4 @@ fn host(
         has_run_delay: settings.layout.task_run_delay != ABSENT,
         irq_name,
     })
-}
-
-pub fn check_capabilities() -> Result<()> {
-    let held = rustix::thread::capabilities(None)?.effective;
-    ensure!(
-        held.contains(CapabilitySet::SYS_ADMIN)
-            || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
-        "eBPF needs root, or CAP_BPF with CAP_PERFMON; run it with sudo"
-    );
-    Ok(())
-}
-
-/// The verifier's log runs to thousands of lines, so only `-v` shows it.
-fn explain_refusal(error: anyhow::Error) -> anyhow::Error {
-    log::debug!("{error:#}");
-    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
-    let cause = error.root_cause().downcast_ref::<std::io::Error>();
-    let hint = match cause.map(std::io::Error::kind) {
-        _ if cause.and_then(std::io::Error::raw_os_error) == Some(libc::EMFILE) => {
-            "too many files are open; raise `ulimit -n`"
-        }
-        _ if lockdown.contains("[confidentiality]") => {
-            "kernel lockdown forbids reading kernel memory"
-        }
-        Some(ErrorKind::NotFound) => "the kernel lacks that tracepoint",
-        _ => "-v shows why",
-    };
-    anyhow::anyhow!("{error}: {hint}")
 }

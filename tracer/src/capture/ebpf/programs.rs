@@ -1,18 +1,18 @@
 //! Loads the embedded object and attaches its programs. Closing their descriptors, however the
 //! process ends, removes them from the kernel.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use aya::maps::Array;
 use aya::programs::{BtfTracePoint, FEntry, Iter, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
-use procfs::KernelVersion;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use schedtrace_common::{ABSENT, BUCKETS, CAST_PLACEHOLDER, NAMES_PER_CALL, Settings};
 
 use super::btf::Types;
+use super::refusals::{explain_memory_limit, refusal};
 use super::sizes::Sizes;
 use crate::capture::names::Backtracer;
 
@@ -214,24 +214,6 @@ fn object(types: &Types) -> Vec<u8> {
         }
     }
     object
-}
-
-/// Before Linux 5.11 maps count as locked memory, and too little of it reads as no permission.
-fn explain_memory_limit(error: anyhow::Error) -> anyhow::Error {
-    let cause = error.root_cause().downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-    let is_old = KernelVersion::current().is_ok_and(|own| own < KernelVersion::new(5, 11, 0));
-    if is_old
-        && cause == Some(ErrorKind::PermissionDenied)
-        && getrlimit(Resource::Memlock).current.is_some()
-    {
-        anyhow!("this kernel counts their maps as locked memory; raise `ulimit -l`, or use sudo")
-    } else {
-        error
-    }
-}
-
-fn refusal(name: &str) -> String {
-    format!("the kernel refused the eBPF program for {name}")
 }
 
 fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>

@@ -54,7 +54,10 @@ impl Drop for Mapping {
 
 pub struct CpuRing {
     states: Arc<Mapping>,
-    slots: Arc<Mapping>,
+    /// Keeps `first_slot` mapped.
+    _slots: Arc<Mapping>,
+    /// The address of this CPU's `capacity` slots, which is a power of two.
+    first_slot: usize,
     cpu: usize,
     capacity: u64,
     position: u64,
@@ -71,20 +74,25 @@ impl CpuRing {
 
     pub fn all(states: Mapping, slots: Mapping, capacity: u32) -> Vec<Self> {
         let (states, slots) = (Arc::new(states), Arc::new(slots));
+        let (cpus, ring_bytes) =
+            (states.bytes / size_of::<CpuState>(), capacity as usize * size_of::<Slot>());
+        assert!(capacity.is_power_of_two() && cpus * ring_bytes <= slots.bytes);
         let ring = |cpu| Self {
             states: states.clone(),
-            slots: slots.clone(),
+            _slots: slots.clone(),
+            first_slot: slots.address + cpu * ring_bytes,
             cpu,
             capacity: capacity.into(),
             position: 0,
         };
-        (0..states.bytes / size_of::<CpuState>()).map(ring).collect()
+        (0..cpus).map(ring).collect()
     }
 
     #[inline]
-    fn slot_at(&self, position: u64) -> Option<&[AtomicU64; 3]> {
-        let index = self.cpu * self.capacity as usize + (position & (self.capacity - 1)) as usize;
-        self.slots.words().get(index * 3..)?.first_chunk()
+    fn slot_at(&self, position: u64) -> &[AtomicU64; 3] {
+        let index = (position & (self.capacity - 1)) as usize;
+        // SAFETY: the index is below the capacity, and `all` has checked that so many are mapped.
+        unsafe { &*(self.first_slot as *const [AtomicU64; 3]).add(index) }
     }
 
     pub fn lost(&self) -> u64 {
@@ -120,7 +128,7 @@ impl Ring for CpuRing {
     #[inline]
     fn peek(&self, ahead: usize) -> Option<Slot> {
         let position = self.position + ahead as u64;
-        let [time, first, second] = self.slot_at(position)?;
+        let [time, first, second] = self.slot_at(position);
         let words = [time.load(Relaxed), first.load(Relaxed), second.load(Relaxed)];
         let mark = lap_mark(position, self.capacity);
         (((words[0] ^ mark) | (words[1] ^ mark) | (words[2] ^ mark)) & LAP_BIT == 0)
@@ -131,9 +139,7 @@ impl Ring for CpuRing {
     fn advance(&mut self) {
         self.position += 1;
         // The hardware follows only a few streams by itself.
-        if let Some([time, ..]) = self.slot_at(self.position + Self::LOOK_AHEAD) {
-            prefetch(time);
-        }
+        prefetch(&self.slot_at(self.position + Self::LOOK_AHEAD)[0]);
     }
 
     fn free_read_slots(&mut self) {

@@ -6,6 +6,7 @@
 mod tournament;
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use schedtrace_common::Slot;
 
@@ -13,6 +14,12 @@ use self::tournament::Tournament;
 use crate::clock::KernelClock;
 use crate::timeline::{Cpu, Nanos, Timestamp};
 
+/// How long a record may take from its timestamp to its ring, at most. A hypervisor can pause a CPU
+/// in between.
+pub const MARGIN: Duration = Duration::from_millis(10);
+/// How long a stop waits for something that has stalled.
+pub const PATIENCE: Duration = Duration::from_secs(1);
+const MOST_WAITING_NOTES: usize = 1 << 16;
 /// Slots are handed on this many at a time, so that the merge and its consumer each have the cache
 /// for a while.
 const BATCH: usize = 4096;
@@ -50,6 +57,8 @@ pub trait Consumer<Note> {
     /// `late` tells that `ts` is not when it happened.
     fn note(&mut self, ts: Timestamp, note: Note, late: bool);
     fn wants_more(&mut self) -> bool;
+    /// It will never want more again.
+    fn is_closed(&self) -> bool;
 }
 
 /// Notes are the records that come from anywhere but a CPU's ring, in any order.
@@ -80,13 +89,9 @@ impl<Note> Merge<Note> {
         self.notes.push_back((ts, note));
     }
 
-    pub fn waiting_notes(&self) -> usize {
-        self.notes.len()
-    }
-
-    /// The time of the last record released.
-    pub fn released(&self) -> Timestamp {
-        self.released
+    /// So many notes wait for a stalled consumer that further ones should stay where they are.
+    pub fn is_backed_up(&self, consumer: &mut impl Consumer<Note>) -> bool {
+        self.notes.len() >= MOST_WAITING_NOTES && !consumer.wants_more()
     }
 
     /// The last watermark up to which all was released.
@@ -120,6 +125,26 @@ impl<Note> Merge<Note> {
         };
         rings.iter_mut().for_each(Ring::free_read_slots);
         finished
+    }
+
+    /// Releases all up to `end`. If the consumer stalls or closes first, the error is how far it came.
+    pub fn finish(
+        &mut self,
+        rings: &mut [impl Ring],
+        end: Timestamp,
+        consumer: &mut impl Consumer<Note>,
+    ) -> Result<(), Timestamp> {
+        let (mut reached, mut deadline) = (self.released, Instant::now() + PATIENCE);
+        while !self.release(rings, end, consumer) {
+            if std::mem::replace(&mut reached, self.released) != reached {
+                deadline = Instant::now() + PATIENCE;
+            }
+            if consumer.is_closed() || Instant::now() > deadline {
+                return Err(reached);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
     }
 
     /// Returns whether there may be more.
@@ -178,86 +203,4 @@ fn time_of(ring: &impl Ring, ahead: usize, clock: KernelClock) -> Option<Timesta
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use schedtrace_common::SlotEvent;
-
-    use super::*;
-
-    impl Ring for VecDeque<u64> {
-        fn peek(&self, ahead: usize) -> Option<Slot> {
-            self.get(ahead).map(|time| Slot::new(*time, SlotEvent::Overflow))
-        }
-
-        fn advance(&mut self) {
-            self.pop_front();
-        }
-
-        fn free_read_slots(&mut self) {}
-    }
-
-    impl Consumer<&str> for Vec<String> {
-        fn slots(&mut self, slots: &[Released]) {
-            self.extend(slots.iter().map(|slot| format!("{}@{}", slot.ts.0, slot.cpu)));
-        }
-
-        fn note(&mut self, ts: Timestamp, note: &str, late: bool) {
-            self.push(format!("{}{note}{}", ts.0, if late { "!" } else { "" }));
-        }
-
-        fn wants_more(&mut self) -> bool {
-            true
-        }
-    }
-
-    /// A quiet ring holds nothing up, and what is past the watermark waits.
-    #[test]
-    fn records_come_in_order_up_to_the_watermark() {
-        let mut rings = [VecDeque::from([1, 5, 30]), VecDeque::new(), VecDeque::from([2, 3, 9])];
-        let (mut merge, mut seen) = (Merge::new(KernelClock::default()), Vec::new());
-        merge.add(Timestamp(25), "b");
-        merge.add(Timestamp(3), "a");
-        assert!(merge.release(&mut rings, Timestamp(10), &mut seen));
-        assert_eq!(seen, ["1@0", "2@2", "3a", "3@2", "5@0", "9@2"]);
-        merge.release(&mut rings, Timestamp(99), &mut seen);
-        assert_eq!((&seen[6..], merge.late()), (&["25b".to_owned(), "30@0".to_owned()][..], 0));
-    }
-
-    /// One ring is read later than another, and a timestamp steps back.
-    #[test]
-    fn late_records_are_clamped_and_counted() {
-        let mut rings = [VecDeque::from([10, 8, 12]), VecDeque::new()];
-        let (mut merge, mut seen) = (Merge::new(KernelClock::default()), Vec::new());
-        merge.release(&mut rings, Timestamp(20), &mut seen);
-        rings[1].extend([4, 21]);
-        merge.add(Timestamp(5), "n");
-        merge.release(&mut rings, Timestamp(30), &mut seen);
-        assert_eq!(seen, ["10@0", "10@0", "12@0", "12@1", "12n!", "21@1"]);
-        assert_eq!(merge.late(), 3);
-    }
-
-    proptest! {
-        #![proptest_config(crate::timeline::testing::config(32))]
-
-        /// For any number of rings, and after years of uptime, the order is that of a sort.
-        #[test]
-        fn it_agrees_with_a_sort(
-            mut times in prop::collection::vec(prop::collection::vec(0..1000u64, 0..40), 0..20),
-            uptime in prop::sample::select(vec![0, 1 << 58]),
-        ) {
-            times.iter_mut().flatten().for_each(|time| *time += uptime);
-            times.iter_mut().for_each(|ring| ring.sort());
-            let mut rings: Vec<VecDeque<u64>> = times.iter().cloned().map(Into::into).collect();
-            let by_ring = times.iter().enumerate();
-            let mut all: Vec<_> =
-                by_ring.flat_map(|(cpu, ring)| ring.iter().map(move |time| (*time, cpu))).collect();
-            all.sort();
-            let (mut merge, mut seen) = (Merge::<&str>::new(KernelClock::default()), Vec::new());
-            for watermark in [500, 1000] {
-                merge.release(&mut rings, Timestamp(uptime + watermark), &mut seen);
-            }
-            let all: Vec<_> = all.iter().map(|(time, cpu)| format!("{time}@{cpu}")).collect();
-            prop_assert_eq!(seen, all);
-        }
-    }
-}
+mod tests;

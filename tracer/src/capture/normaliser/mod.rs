@@ -269,4 +269,8 @@ impl<S: EventSink> Consumer<Note> for Normaliser<S> {
     fn wants_more(&mut self) -> bool {
         self.sink.has_room()
     }
+
+    fn is_closed(&self) -> bool {
+        self.sink.is_closed()
+    }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::reader::{News, Reader};
 use super::{SampledCapture, collect_records};
-use crate::capture::merge::{Merge, NoRing};
+use crate::capture::merge::{NoRing, PATIENCE};
 use crate::capture::perf::{Reach, Rings};
 use crate::capture::proc::{Note, Outcome, hides_processes, is_in_first_pid_namespace};
 use crate::capture::{EventSink, Health, Options};
@@ -13,9 +13,6 @@ use crate::clock;
 use crate::counters::Changes;
 use crate::text::units::count;
 use crate::timeline::*;
-
-/// How long a stop waits for a stalled sweep, or a stalled sink.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 impl<S: EventSink> SampledCapture<S> {
     pub(super) fn close(mut self, reason: String) -> S {
@@ -27,7 +24,7 @@ impl<S: EventSink> SampledCapture<S> {
         sampled.samples.into_iter().for_each(|it| merge.add(it.ts.min(stop), News::Sample(it)));
         collect_records(&mut rings, &mut merge);
 
-        let end = release_until(stop, &mut merge, &mut reader);
+        let end = merge.finish(&mut [] as &mut [NoRing], stop, &mut reader).err().unwrap_or(stop);
         for tid in reader.roster.threads.keys().copied().collect::<Vec<_>>() {
             reader.roster.settle(end, tid);
         }
@@ -54,25 +51,6 @@ impl<S: EventSink> SampledCapture<S> {
             }
         }
     }
-}
-
-/// Returns how far it came, which is less if the sink has stalled or closed.
-fn release_until(
-    end: Timestamp,
-    merge: &mut Merge<News>,
-    reader: &mut Reader<impl EventSink>,
-) -> Timestamp {
-    let (mut reached, mut deadline) = (merge.released(), Instant::now() + PATIENCE);
-    while !merge.release(&mut [] as &mut [NoRing], end, reader) {
-        if std::mem::replace(&mut reached, merge.released()) != reached {
-            deadline = Instant::now() + PATIENCE;
-        }
-        if reader.roster.sink.is_closed() || Instant::now() > deadline {
-            return reached;
-        }
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    end
 }
 
 fn last_health(reader: &mut Reader<impl EventSink>, rings: Option<&Rings>) -> Health {

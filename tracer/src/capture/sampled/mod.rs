@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use self::reader::{News, Reader};
 use super::cgroups::Mount;
-use super::merge::{Merge, NoRing};
+use super::merge::{MARGIN, Merge, NoRing};
 use super::perf::{Rings, Switches};
 use super::proc::{Census, Note, Roster, Sweeper};
 use super::{Capture, EventSink, Health, Options};
@@ -20,10 +20,6 @@ use crate::counters::Sampler;
 use crate::timeline::*;
 
 const PERIOD: Duration = Duration::from_millis(20);
-/// How long a record may take from its timestamp to its ring, at most.
-const MARGIN: Duration = Duration::from_millis(10);
-/// With this many notes waiting for a stalled sink, further ones stay where they are.
-const MAX_WAITING_NOTES: usize = 1 << 16;
 
 /// A capture that has proved to work, and lacks only its output.
 pub struct Prepared {
@@ -118,7 +114,7 @@ impl<S: EventSink> Capture for SampledCapture<S> {
 
     fn poll(&mut self) -> Result<()> {
         let recent = clock::now() - Nanos::from(MARGIN);
-        if self.merge.waiting_notes() >= MAX_WAITING_NOTES && !self.sink().has_room() {
+        if self.merge.is_backed_up(&mut self.reader) {
             return Ok(());
         }
         self.collect();

@@ -33,6 +33,10 @@ impl<S: EventSink> Consumer<News> for Reader<S> {
     fn wants_more(&mut self) -> bool {
         self.roster.sink.has_room()
     }
+
+    fn is_closed(&self) -> bool {
+        self.roster.sink.is_closed()
+    }
 }
 
 impl<S: EventSink> Reader<S> {
