@@ -3,6 +3,7 @@
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use crate::prefetch::prefetch;
 use crate::timeline::{Nanos, Timestamp};
 
 /// Up to this many values are kept as they are, in less room than a histogram takes.
@@ -72,6 +73,14 @@ impl Distribution {
         self.add_unranked(wait.length, || wait);
         if let Values::Open(values) = &mut self.values {
             values.add(wait.length.0);
+        }
+    }
+
+    /// A wait is about to be added.
+    #[inline(always)]
+    pub fn expect(&self) {
+        if let Values::Open(values) = &self.values {
+            values.exact.last().map(prefetch);
         }
     }
 

@@ -74,11 +74,14 @@ fn read(
     let mut builder = SummaryBuilder { filter, leaders, ..SummaryBuilder::default() };
     let mut tracker = Tracker::default();
     let outcome = fxt::read(path, Taps::default(), |event, ahead| {
-        if tracker.is_crowded()
-            && let Some(thread) = ahead.woken_soon()
-        {
-            tracker.expect(thread);
-            builder.expect(thread);
+        if tracker.is_crowded() {
+            if let Some(thread) = ahead.woken_later() {
+                tracker.expect(thread);
+                builder.expect(thread);
+            }
+            if let Some(thread) = ahead.woken_soon() {
+                builder.expect_details(thread);
+            }
         }
         match *event {
             Event::Start(ref trace) => {

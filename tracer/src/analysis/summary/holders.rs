@@ -126,6 +126,7 @@ impl Waited {
 
     #[cold]
     pub fn look_up(&mut self, wait: Sampled, history: &History, members: &Members) {
+        self.suspects.expect();
         let points = (wait.length.0 / STEP.0).clamp(1, MOST_POINTS);
         let spacing = Nanos(wait.length.0 / points);
         for point in 0..points {

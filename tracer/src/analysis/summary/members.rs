@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::is_recorder;
 use super::model::{Held, Holder, Threads};
+use crate::prefetch::prefetch;
 use crate::timeline::*;
 
 /// Past this many names, a new one is known only by its pool, and a new pool as `*`.
@@ -62,6 +63,12 @@ impl Members {
             Who { pool, name, utid, upid, tid, was_in_scope, is_recorder: is_recorder(&info.name) };
         self.threads.insert(info.utid, who);
         who
+    }
+
+    /// The thread is about to hold a CPU that others wait for.
+    #[inline(always)]
+    pub fn expect(&self, thread: Utid) {
+        self.threads.expect(thread);
     }
 
     pub fn who(&self, thread: Utid) -> Option<Who> {
@@ -148,6 +155,11 @@ pub(super) struct Suspects {
 }
 
 impl Suspects {
+    /// Fetches at once what a search would miss step by step.
+    pub fn expect(&self) {
+        self.shares.iter().take(16).for_each(prefetch);
+    }
+
     pub fn charge(&mut self, suspect: Suspect, who: Option<Who>, time: Nanos, beside_idle: Nanos) {
         self.beside_idle += beside_idle;
         match self.shares.binary_search_by_key(&suspect, |share| share.0) {

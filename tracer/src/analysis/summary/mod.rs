@@ -132,6 +132,16 @@ impl SummaryBuilder {
         self.living.expect(thread);
     }
 
+    /// Some time after `expect`: asks for what the thread's account points to.
+    #[inline(always)]
+    fn expect_details(&self, thread: Utid) {
+        if let Some(account) = self.living.get(thread) {
+            account.wakers.expect();
+            account.totals.waits.expect();
+            self.members.expect(thread);
+        }
+    }
+
     #[inline(never)]
     fn count_waker(&mut self, wake: &Wake) {
         if let Some(account) = self.living.get_mut(wake.thread)

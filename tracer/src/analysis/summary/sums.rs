@@ -4,6 +4,8 @@
 
 use std::ops::AddAssign;
 
+use crate::prefetch::prefetch;
+
 /// Up to this many keys are searched in turn.
 const FEW: usize = 8;
 const LEAST_UNMERGED: usize = 64;
@@ -33,6 +35,12 @@ impl<K: Copy + Ord, V: Copy + AddAssign> Sums<K, V> {
                 }
             }
         }
+    }
+
+    /// A new key is about to come.
+    #[inline(always)]
+    pub fn expect(&self) {
+        self.earlier.last().map(prefetch);
     }
 
     /// Until then, `iter` can give a key's sum in parts.
