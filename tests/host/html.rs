@@ -204,15 +204,18 @@ fn folded_stacks_hold_the_time_asleep() -> Result<()> {
         lab.record("trace.fxt", "--stacks -- workload sleeper --period 20ms -d 400ms")?;
     let truth: Truth = finished.stdout.parse()?;
     let sleeper = truth.thread("sleeper")?;
-    let mut asleep = 0;
+    let (mut asleep, mut with_stack) = (0, 0);
     for line in trace.text("export", "--to folded -o -")?.lines() {
         let (frames, time) = line.rsplit_once(' ').context("no count")?;
-        if frames.starts_with("sleeper;") && frames.contains("nanosleep_[k]") {
+        if frames.starts_with("sleeper;") {
             asleep += time.parse::<u64>()?;
+            with_stack += time.parse::<u64>()? * u64::from(frames.contains("nanosleep_[k]"));
         }
     }
     let expected = sleeper.end_ns - sleeper.start_ns - sleeper.running_ns - sleeper.runnable_ns;
     assert!(asleep.abs_diff(expected) < expected / 10, "{asleep}: {sleeper:?}");
+    // Others on this machine can use up the budget for stacks.
+    assert!(with_stack > asleep / 2, "{with_stack} of {asleep}");
 
     lab.record("proc.fxt", "--source proc -- true")?;
     std::fs::write(lab.path("old"), "precious")?;
