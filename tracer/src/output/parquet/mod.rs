@@ -1,8 +1,9 @@
 //! `query`'s tables as Parquet files, in a folder that many traces share. `docs/fleet.md` describes
 //! it.
 
-mod constant;
+mod chunk;
 mod folder;
+mod parallel;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -3,19 +3,23 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Error, Result};
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical};
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
+use rustc_hash::FxHashMap;
 
-use super::{Origin, constant};
+use super::chunk::{self, Chunk, Form};
+use super::{Origin, parallel};
 use crate::analysis::sql::{Cell, Column, Kind, Rows, Table};
 
-/// The cells that go to the library at a time, which stay in the processor's cache meanwhile.
-const STEP: usize = 1024;
+/// The places of the columns with which every table starts.
+const HOST: usize = 0;
+const TRACE_ID: usize = 1;
+const WALL_TIME: usize = 2;
 
 pub(super) struct TableWriter<'a> {
     pub table: &'static Table,
@@ -67,66 +71,58 @@ impl<'a> TableWriter<'a> {
     }
 
     fn write_group(&mut self, rows: &Rows, len: usize) -> Result<()> {
-        let Self { table, origin, file } = self;
-        let leading = [0, 1].map(|at| file.schema_descr().column(at));
-        let mut group = Group { writer: file.next_row_group()?, len };
-        for (column, text) in
-            leading.into_iter().zip([origin.host.as_ref(), Some(&origin.trace_id)])
-        {
-            match text {
-                Some(text) => constant::append(&mut group.writer, column, text, len)?,
-                None => group.column::<ByteArrayType>(|_| None)?,
-            }
+        let columns = self.file.schema_descr().num_columns();
+        let chunks = parallel::map(columns, |place| self.encode(place, rows, len));
+        let mut group = self.file.next_row_group()?;
+        for chunk in chunks {
+            let Chunk { bytes, summary } = chunk?;
+            group.append_column(&bytes, summary)?;
         }
-        let integer = |column: &Column, row| match (column.cell)(rows, row) {
-            Cell::Integer(value) => Some(value),
-            _ => None,
-        };
-        match table.columns.iter().find(|column| column.name == "ts") {
-            Some(ts) => group.column::<Int64Type>(|row| origin.wall_time(integer(ts, row)?)),
-            None => group.column::<Int64Type>(|_| origin.wall_time_of_start()),
-        }?;
-        for column in table.columns {
-            let mut texts = foldhash::HashMap::<&str, ByteArray>::default();
-            match column.kind {
-                Kind::Integer => group.column::<Int64Type>(|row| integer(column, row)),
-                Kind::Real => group.column::<DoubleType>(|row| match (column.cell)(rows, row) {
-                    // To SQLite it is NULL, whereas other engines take it for the largest number.
-                    Cell::Real(value) if !value.is_nan() => Some(value),
-                    _ => None,
-                }),
-                Kind::Text => group.column::<ByteArrayType>(|row| match (column.cell)(rows, row) {
-                    Cell::Text(text) => {
-                        Some(texts.entry(text).or_insert_with(|| text.into()).clone())
-                    }
-                    _ => None,
-                }),
-            }?;
-        }
-        group.writer.close()?;
+        group.close()?;
         Ok(())
+    }
+
+    fn encode(&self, place: usize, rows: &Rows, len: usize) -> Result<Chunk, ParquetError> {
+        let Self { table, origin, file } = self;
+        let form = (file.schema_descr().column(place), file.properties().clone());
+        match (place, &origin.host) {
+            (HOST, Some(host)) => chunk::constant(form.0, host, len),
+            (HOST, None) => chunk::of_cells::<ByteArrayType>(form, len, |_| None),
+            (TRACE_ID, _) => chunk::constant(form.0, &origin.trace_id, len),
+            (WALL_TIME, _) => {
+                let ts = table.columns.iter().find(|column| column.name == "ts");
+                chunk::of_cells::<Int64Type>(form, len, |row| match ts {
+                    Some(ts) => origin.wall_time(integer(ts, rows, row)?),
+                    None => origin.wall_time_of_start(),
+                })
+            }
+            _ => encode_own(form, &table.columns[place - WALL_TIME - 1], rows, len),
+        }
     }
 }
 
-struct Group<'a> {
-    writer: SerializedRowGroupWriter<'a, File>,
-    len: usize,
+fn encode_own(form: Form, column: &Column, rows: &Rows, len: usize) -> Result<Chunk, ParquetError> {
+    let cell = |row| (column.cell)(rows, row);
+    // Rows share their texts, and an address is quicker to hash.
+    let mut texts = FxHashMap::<*const str, ByteArray>::default();
+    match column.kind {
+        Kind::Integer => chunk::of_cells::<Int64Type>(form, len, |row| integer(column, rows, row)),
+        Kind::Real => chunk::of_cells::<DoubleType>(form, len, |row| match cell(row) {
+            // To SQLite it is NULL, whereas other engines take it for the largest number.
+            Cell::Real(value) if !value.is_nan() => Some(value),
+            _ => None,
+        }),
+        Kind::Text => chunk::of_cells::<ByteArrayType>(form, len, |row| match cell(row) {
+            Cell::Text(text) => Some(texts.entry(text).or_insert_with(|| text.into()).clone()),
+            _ => None,
+        }),
+    }
 }
 
-impl Group<'_> {
-    /// Writes the next column.
-    fn column<T: DataType>(&mut self, mut cell: impl FnMut(usize) -> Option<T::T>) -> Result<()> {
-        let mut column = self.writer.next_column()?.context("the schema lacks a column")?;
-        let (mut values, mut presence) = (Vec::with_capacity(STEP), [0; STEP]);
-        for first in (0..self.len).step_by(STEP) {
-            let presence = &mut presence[..STEP.min(self.len - first)];
-            values.clear();
-            for (is_present, row) in presence.iter_mut().zip(first..) {
-                *is_present = cell(row).map(|value| values.push(value)).is_some().into();
-            }
-            column.typed::<T>().write_batch(&values, Some(presence), None)?;
-        }
-        Ok(column.close()?)
+fn integer(column: &Column, rows: &Rows, row: usize) -> Option<i64> {
+    match (column.cell)(rows, row) {
+        Cell::Integer(value) => Some(value),
+        _ => None,
     }
 }
 

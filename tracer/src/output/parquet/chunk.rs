@@ -1,25 +1,52 @@
-//! A column with the same text in every row. The library would hash and compare each of them, which
-//! costs more than all of a row's numbers.
-
-use std::fs::File;
+//! One column of one row group, encoded in memory.
 
 use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::column::writer::ColumnCloseResult;
+use parquet::column::writer::{ColumnCloseResult, get_column_writer, get_typed_column_writer};
+use parquet::data_type::DataType;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::statistics::Statistics;
-use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-/// Appends a dictionary of one word, and a page with one run of it. The column is optional.
-pub(super) fn append(
-    group: &mut SerializedRowGroupWriter<'_, File>,
-    column: ColumnDescPtr,
-    text: &str,
+/// The cells that go to the library at a time, which stay in the processor's cache meanwhile.
+const STEP: usize = 1024;
+
+/// What a column holds, and how it is encoded.
+pub type Form = (ColumnDescPtr, WriterPropertiesPtr);
+
+pub struct Chunk {
+    pub bytes: Bytes,
+    pub summary: ColumnCloseResult,
+}
+
+pub fn of_cells<T: DataType>(
+    (column, properties): Form,
     rows: usize,
-) -> Result<()> {
+    mut cell: impl FnMut(usize) -> Option<T::T>,
+) -> Result<Chunk> {
+    let mut chunk = TrackedWrite::new(Vec::new());
+    let pages = Box::new(SerializedPageWriter::new(&mut chunk));
+    let mut writer = get_typed_column_writer::<T>(get_column_writer(column, properties, pages));
+    let (mut values, mut presence) = (Vec::with_capacity(STEP), [0; STEP]);
+    for first in (0..rows).step_by(STEP) {
+        let presence = &mut presence[..STEP.min(rows - first)];
+        values.clear();
+        for (is_present, row) in presence.iter_mut().zip(first..) {
+            *is_present = cell(row).map(|value| values.push(value)).is_some().into();
+        }
+        writer.write_batch(&values, Some(presence), None)?;
+    }
+    let summary = writer.close()?;
+    Ok(Chunk { bytes: chunk.into_inner()?.into(), summary })
+}
+
+/// An optional column with the same text in every row: a dictionary of one word, and a page with one
+/// run of it. The library would hash and compare each row's, which costs more than all its numbers.
+pub fn constant(column: ColumnDescPtr, text: &str, rows: usize) -> Result<Chunk> {
     const PRESENT: u8 = 1;
     const INDEX_BITS: u8 = 1;
     let dictionary = Page::DictionaryPage {
@@ -56,17 +83,15 @@ pub(super) fn append(
         .build()?;
     let (bloom_filter, column_index, offset_index) = Default::default();
     let rows_written = rows as u64;
-    group.append_column(
-        &Bytes::from(chunk.into_inner()?),
-        ColumnCloseResult {
-            bytes_written,
-            rows_written,
-            metadata,
-            bloom_filter,
-            column_index,
-            offset_index,
-        },
-    )
+    let summary = ColumnCloseResult {
+        bytes_written,
+        rows_written,
+        metadata,
+        bloom_filter,
+        column_index,
+        offset_index,
+    };
+    Ok(Chunk { bytes: chunk.into_inner()?.into(), summary })
 }
 
 fn with_length(bytes: &[u8]) -> Vec<u8> {
