@@ -28,6 +28,11 @@ impl Rows {
         let outcome =
             fxt::read(path, taps, |event, ahead| loader.apply(&mut tracker, event, ahead))?;
         tracker.finish(&mut loader);
+        ensure!(
+            loader.has_started,
+            "{} is cut short before its first event",
+            fxt::input_name(path)
+        );
         ensure!(!loader.is_full(), "the trace has more than {MAX_ROWS} rows, which is the limit");
         Ok(loader.finish(tracker.now(), annotations, outcome))
     }
@@ -38,6 +43,7 @@ pub(super) struct Loader {
     pub rows: Rows,
     pub slots: Slots,
     pub catalog: Catalog,
+    pub has_started: bool,
     tracks: Tracks,
     /// By thread, the slot that its present state will fill.
     open_rows: Vec<usize>,
@@ -63,7 +69,10 @@ impl Loader {
             }
             Event::Switch(_) | Event::Wake(Wake { created: false, .. }) | Event::Migrate { .. } => {
             }
-            _ => self.rare_event(event),
+            _ => {
+                self.has_started = true;
+                self.rare_event(event);
+            }
         }
     }
 

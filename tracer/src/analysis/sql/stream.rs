@@ -64,6 +64,7 @@ impl Survey {
                 drop(loader.slots.take(batch_rows));
             }
         })?;
+        ensure!(loader.has_started, "it is cut short before its first event");
         tracker.finish(&mut loader);
         discard(&mut loader.rows);
         let mut late = std::mem::take(&mut loader.slots).late;

@@ -58,6 +58,23 @@ fn a_trace_that_changes_leaves_nothing() {
     assert_eq!(files(folder.path()), [] as [PathBuf; 0]);
 }
 
+/// A trace that is cut before its first event is refused, and not taken for an empty one.
+#[test]
+fn a_bare_header_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (trace, fleet) = (folder.path().join("cut.fxt"), folder.path().join("fleet"));
+    let plain = zstd::decode_all(File::open(fixture()).unwrap()).unwrap();
+    for len in [8, 40] {
+        fs::write(&trace, &plain[..len]).unwrap();
+        for error in
+            [export(&trace, &fleet).err(), crate::analysis::sql::Rows::of_file(&trace).err()]
+        {
+            assert!(format!("{:#}", error.unwrap()).contains("before its first event"));
+        }
+    }
+    assert!(!fleet.exists());
+}
+
 /// A link in the place of a table's folder is refused, and one in a file's place is replaced.
 #[test]
 fn links_are_not_followed() {
