@@ -176,6 +176,11 @@ impl Companion for OverviewBuilder {
     }
 
     #[inline(always)]
+    fn expect(&self, thread: Utid) {
+        self.threads.expect(thread);
+    }
+
+    #[inline(always)]
     fn event(&mut self, event: &Event, catalog: &Catalog) {
         if !matches!(event, Event::Switch(_) | Event::Wake(_) | Event::Migrate { .. }) {
             self.rare_event(event, catalog);

@@ -87,6 +87,11 @@ impl Threads {
     }
 
     #[inline(always)]
+    pub fn expect(&self, id: Utid) {
+        self.all.expect(id);
+    }
+
+    #[inline(always)]
     pub fn role(&self, id: Utid) -> Option<Role> {
         self.all.get(id).map(|thread| thread.role)
     }

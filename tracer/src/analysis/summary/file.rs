@@ -10,7 +10,7 @@ use crate::analysis::window::Framer;
 use crate::analysis::{Bounds, Window};
 use crate::fxt::{self, Taps};
 use crate::text::escape;
-use crate::timeline::{Catalog, Event, Observer, Tracker};
+use crate::timeline::{Catalog, Event, Observer, Tracker, Utid};
 
 /// The part of a trace that is wanted.
 #[derive(Default)]
@@ -25,6 +25,9 @@ pub struct Request {
 pub trait Companion: Observer {
     /// Comes before any event.
     fn start(&mut self, _window: Window, _filter: &Filter) {}
+
+    /// Events of this thread are about to come.
+    fn expect(&self, _thread: Utid) {}
 
     /// Comes after the intervals that the event ends.
     fn event(&mut self, _event: &Event, _catalog: &Catalog) {}
@@ -78,6 +81,7 @@ fn read(
             if let Some(thread) = ahead.woken_later() {
                 tracker.expect(thread);
                 builder.expect(thread);
+                companion.expect(thread);
             }
             if let Some(thread) = ahead.woken_soon() {
                 builder.expect_details(thread);

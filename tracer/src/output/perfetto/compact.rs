@@ -9,11 +9,14 @@ use std::rc::Rc;
 
 use prost::encoding::{self, encode_varint};
 
+use crate::prefetch::prefetch;
 use crate::timeline::{Cpu, Priority, State, Timestamp};
 
 /// The format has no way to leave a priority out.
 pub const DEFAULT_PRIORITY: Priority = Priority(120);
 const TRACE_FLAG_HARDIRQ: u64 = 0x08;
+/// About as many are encoded while memory answers.
+const ROWS_AHEAD: usize = 16;
 
 /// A thread's name.
 pub struct Comm {
@@ -62,7 +65,8 @@ pub fn encode(rows: &mut Vec<Row>) -> Vec<u8> {
     use Field::*;
     let mut fields: [Vec<u8>; WakingCommonFlags as usize + 1] = Default::default();
     let (mut last_switch, mut last_waking, mut names) = (Timestamp(0), Timestamp(0), 0);
-    for Row { ts, tid, comm, kind } in &*rows {
+    for (at, Row { ts, tid, comm, kind }) in rows.iter().enumerate() {
+        rows.get(at + ROWS_AHEAD).inspect(|later| prefetch(&*later.comm));
         let place = comm.place.get().unwrap_or_else(|| {
             let table = &mut fields[InternTable as usize];
             encoding::string::encode(InternTable as u32, &comm.text, table);

@@ -24,7 +24,8 @@ use self::cpus::{Interrupt, MAX_CPUS, ShownCpu};
 use self::ftrace::{Ftrace, Task};
 use self::packets::Packets;
 use self::tasks::{Numbers, ShownProcess, ShownThread};
-use crate::fxt;
+use crate::fxt::{self, Ahead};
+use crate::prefetch::prefetch;
 use crate::text::{escape, interrupts};
 use crate::timeline::*;
 
@@ -33,7 +34,10 @@ use crate::timeline::*;
 pub fn export(trace: &Path, out: &mut dyn Write) -> Result<Vec<String>> {
     let (mut tracker, mut writer) = (Tracker::default(), Writer::new(out));
     let (mut has_started, mut has_gap) = (false, false);
-    let outcome = fxt::read(trace, Default::default(), |event, _| {
+    let outcome = fxt::read(trace, Default::default(), |event, ahead| {
+        if tracker.is_crowded() {
+            writer.expect(&tracker, ahead);
+        }
         has_started = true;
         has_gap |= matches!(event, Event::Gap { .. });
         writer.apply(&mut tracker, event);
@@ -104,6 +108,17 @@ impl<'a> Writer<'a> {
             cpu_past_limit: None,
             tracks: tracks::Tracks::default(),
             waits: waits::Waits::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn expect(&self, tracker: &Tracker, ahead: Ahead) {
+        if let Some(thread) = ahead.woken_later() {
+            tracker.expect(thread);
+            self.threads.expect(thread);
+        }
+        if let Some(thread) = ahead.woken_soon().and_then(|thread| self.threads.get(thread)) {
+            prefetch(&*thread.task.comm);
         }
     }
 
