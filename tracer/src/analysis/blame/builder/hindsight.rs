@@ -14,6 +14,8 @@ pub(super) struct Hindsight {
     pub woke: Option<Utid>,
     pub last_sleep: Option<Sleep>,
     pub partners: Partners,
+    /// The first process whose wakeup led to nothing, of those that were not parting.
+    pub signaller: Option<Upid>,
     pub interruption: Option<Interruption>,
     pub retries: Option<Retries>,
     /// It was seen to poll in this call, so one timeout is enough.

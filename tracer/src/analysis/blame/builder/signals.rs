@@ -95,11 +95,13 @@ impl Keeper {
             }
             None => changes.start,
         };
-        let next =
-            Interruption { changes: start..changes.end, sender, was_parting, outcome: until };
-        if let Some(Watch { hindsight, .. }) = self.threads.get_mut(sleep.thread) {
-            hindsight.interruption = Some(next);
-        }
+        let process = self.history.info(sender).upid;
+        let Some(Watch { hindsight, .. }) = self.threads.get_mut(sleep.thread) else { return };
+        // What many processes send is more likely small messages, or a lock that they share.
+        let is_signal = was_parting || *hindsight.signaller.get_or_insert(process) == process;
+        let changes = start..changes.end;
+        hindsight.interruption =
+            is_signal.then_some(Interruption { changes, sender, was_parting, outcome: until });
     }
 
     /// Counts interrupted sleeps as the start of the one that followed them.

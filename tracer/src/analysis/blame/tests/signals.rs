@@ -65,6 +65,19 @@ fn an_interrupted_wait_is_for_what_ends_it() {
     }
 }
 
+/// A thread that takes small messages from many processes waited for each of them.
+#[test]
+fn many_senders_are_no_signals() {
+    let (mut s, [target, _, writer]) = interrupted("read", 50_000, "read");
+    sleep_in(s.wake(target, 0, Waker::Thread(writer)).run(0, target), 0, "read");
+    let events = s.at(1010 * MS).wake(target, 0, Waker::Timer).end();
+    assert_eq!(
+        draw(&explain(&events, "target").breakdown),
+        "Blocked:sender 900000000 [Running:sender 900000000], \
+         Blocked:writer 99950000 [Running:writer 99950000], Timer 10000000, Running 50000"
+    );
+}
+
 /// Whoever kills a thread does not inherit the wait that another had interrupted.
 #[test]
 fn a_killer_inherits_no_wait() {
