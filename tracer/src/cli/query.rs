@@ -14,8 +14,8 @@ use crate::output::rows::{Format, Printer};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Tables, with Perfetto's names: thread_state, sched, thread, process, cpu, counter, slice, args, track,
-gap, stats, metadata; from sampled sources, thread_usage and state_sample.
+Tables, with Perfetto's names: thread_state, sched, thread, process, cpu, counter, slice, args, \
+track, gap, stats, metadata; from sampled sources, thread_usage and state_sample.
 `PRAGMA table_info(sched)` lists a table's columns. Times are nanoseconds.
 
 Example:
@@ -29,6 +29,7 @@ pub struct Args {
     #[arg(allow_hyphen_values = true)]
     sql: Option<OsString>,
 
+    /// How to print the results
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
 

@@ -126,6 +126,7 @@ impl History {
         let names: BTreeSet<_> = self.catalog.threads.iter().map(|(_, info)| &info.name).collect();
         let typed = typed.to_lowercase();
         let likeness = |name: &Name| match escape::text(name).to_lowercase() {
+            _ if typed.is_empty() => 0.0,
             name if name.contains(&typed) || (name.len() > 2 && typed.contains(&name)) => 0.9,
             name => strsim::normalized_damerau_levenshtein(&name, &typed),
         };
