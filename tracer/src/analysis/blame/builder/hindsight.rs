@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::calls::Call;
 use super::retries::Retries;
-use super::signals::{Interruption, Partners};
+use super::signals::{Interruption, Partners, Signaller};
 use super::*;
 
 #[derive(Debug, Default)]
@@ -14,8 +14,7 @@ pub(super) struct Hindsight {
     pub woke: Option<Utid>,
     pub last_sleep: Option<Sleep>,
     pub partners: Partners,
-    /// The first process whose wakeup led to nothing, of those that were not parting.
-    pub signaller: Option<Upid>,
+    pub signaller: Signaller,
     pub interruption: Option<Interruption>,
     pub retries: Option<Retries>,
     /// It was seen to poll in this call, so one timeout is enough.
@@ -34,7 +33,7 @@ pub(super) struct Sleep {
     pub earlier_waker: Option<Utid>,
     /// Its system call, for as long as the wakeup can be taken for a signal that only interrupted it.
     pub resumable_in: Option<SyscallId>,
-    /// The waker then exited, and is of a kind that sends a signal as it does.
+    /// The waker was of a child process, and then exited.
     pub was_parting: bool,
 }
 

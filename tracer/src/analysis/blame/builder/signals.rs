@@ -25,10 +25,29 @@ pub(super) struct Interruption {
     changes: Range<usize>,
     /// That of the last.
     sender: Utid,
-    /// Each sender was parting, which leaves little doubt.
+    /// Each sender was an exiting child or a program like `kill`, which leaves little doubt.
     was_parting: bool,
     /// What ended the sleep that followed.
     outcome: Until,
+}
+
+/// The one process whose fruitless wakeups pass for signals. What many send is more likely small
+/// messages, or a lock that they share.
+#[derive(Debug, Default)]
+pub(super) struct Signaller {
+    process: Option<Upid>,
+    /// All the sleeps that such wakeups have ended, whoever sent them.
+    slept: Nanos,
+}
+
+impl Signaller {
+    fn admits(&mut self, process: Upid, length: Nanos) -> bool {
+        if length >= self.slept + self.slept {
+            self.process = Some(process);
+        }
+        self.slept += length;
+        self.process == Some(process)
+    }
 }
 
 impl Partners {
@@ -80,12 +99,13 @@ impl Keeper {
             last.resumable_in == sleep.syscall || self.calls.get(sleep.syscall) == Call::Restart;
         let did_nothing =
             hindsight.woke.is_none() && hindsight.ran <= HANDLING.min(Nanos(last.length.0 / 10));
-        let (changes, sender, was_parting) = (last.changes.clone(), last.waker, last.was_parting);
+        let (changes, sender, length) = (last.changes.clone(), last.waker, last.length);
         let earlier = hindsight.interruption.as_ref().filter(|it| it.was_parting);
         if !(is_resumed && did_nothing) {
             self.befriend(sleep.thread, sender);
             return self.settle_interruption(sleep.thread);
         }
+        let was_parting = last.was_parting || self.is_killer(sender);
         // Of two other strangers in a row, either may have brought what the thread waited for.
         let start = match earlier.map(|it| it.changes.start) {
             Some(start) if was_parting => start,
@@ -97,8 +117,7 @@ impl Keeper {
         };
         let process = self.history.info(sender).upid;
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(sleep.thread) else { return };
-        // What many processes send is more likely small messages, or a lock that they share.
-        let is_signal = was_parting || *hindsight.signaller.get_or_insert(process) == process;
+        let is_signal = was_parting || hindsight.signaller.admits(process, length);
         let changes = start..changes.end;
         hindsight.interruption =
             is_signal.then_some(Interruption { changes, sender, was_parting, outcome: until });
@@ -131,15 +150,14 @@ impl Keeper {
         }
     }
 
-    /// The last wakeup by a child, or by a program like `kill`, is the signal that it ends with.
+    /// A child's last wakeup is its SIGCHLD.
     pub(super) fn note_parting(&mut self, exiting: Utid) {
         let Some(own) = self.threads.get(exiting) else { return };
-        let (parent, is_killer) = (self.parent(own.process), self.is_killer(exiting));
+        let parent = self.parent(own.process);
         if let Some(target) = own.hindsight.woke.and_then(|it| self.threads.get_mut(it))
             && let Some(sleep) = &mut target.hindsight.last_sleep
         {
-            sleep.was_parting |=
-                sleep.waker == exiting && (is_killer || parent == Some(target.process));
+            sleep.was_parting |= sleep.waker == exiting && parent == Some(target.process);
         }
     }
 

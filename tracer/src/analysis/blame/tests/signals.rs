@@ -78,6 +78,21 @@ fn many_senders_are_no_signals() {
     );
 }
 
+/// A small message early on does not make a later signal pass for another.
+#[test]
+fn a_long_wait_outweighs_earlier_messages() {
+    for (name, at) in [("stranger", 900), ("kill", 15)] {
+        let mut s = Script::new(3);
+        let [target, helper, sender] = ["target", "helper", name].map(|name| s.thread(name));
+        sleep_in(s.run(1, helper).run(2, sender).run(0, target), 0, "read");
+        for (ms, waker) in [(10, helper), (at, sender)] {
+            sleep_in(s.at(ms * MS).wake(target, 0, Waker::Thread(waker)).run(0, target), 0, "read");
+        }
+        let blame = explain(&s.at(1000 * MS).wake(target, 0, Waker::Timer).end(), "target");
+        assert_eq!(sketch(&blame.cause.part), "Timer 990000000", "{name}");
+    }
+}
+
 /// Whoever kills a thread does not inherit the wait that another had interrupted.
 #[test]
 fn a_killer_inherits_no_wait() {
