@@ -99,6 +99,11 @@ pub struct Layout {
     pub task_softirq_disable_cnt: u32,
     pub task_in_iowait: Bit,
     pub task_frozen: Bit,
+    /// Flags of which one is `TIF_SIGPENDING`.
+    pub task_may_have_signal: Bit,
+    pub task_pending: u32,
+    pub task_jobctl: u32,
+    pub signal_shared_pending: u32,
     /// Set during a 32-bit system call, whose number is from another table.
     pub task_compat: Bit,
     /// Absent where the kernel has no `bpf_task_pt_regs`.
@@ -127,5 +132,4 @@ pub struct Layout {
     /// `hrtimer_bases.clock_base[0].running`.
     pub percpu_running_timer: u32,
     pub hrtimer_clock_base_size: u32,
-    pub padding: u32,
 }

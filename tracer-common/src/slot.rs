@@ -28,12 +28,17 @@ enum SlotKind {
     TaskThrottled,
     GroupThrottle,
     Overflow,
+    Signal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotEvent {
     Switch(RawSwitch),
     Waking(RawWaking),
+    /// The task's `Waking`, which follows, is for a signal.
+    Signal {
+        task: TaskKey,
+    },
     Enqueue {
         task: TaskKey,
         cpu: u16,
@@ -90,6 +95,8 @@ pub struct RawSyscall(pub u16);
 impl RawSyscall {
     pub const UNKNOWN: Self = Self(0xfff);
     pub const PAGE_FAULT: Self = Self(0xffe);
+    /// A cgroup's freezer holds it. No system call has so high a number.
+    pub const FROZEN: Self = Self(0xffd);
 }
 
 /// What the waking CPU was doing. The recorder interprets it.
@@ -143,6 +150,7 @@ impl Slot {
                     | (u64::from(context.irq_line & 0x1_ffff) << 4);
                 (SlotKind::Waking, task.0, detail, current.0, extra)
             }
+            SlotEvent::Signal { task } => (SlotKind::Signal, task.0, 0, 0, 0),
             SlotEvent::Enqueue { task, cpu } => (SlotKind::Enqueue, task.0, cpu_bits(cpu), 0, 0),
             SlotEvent::Migrate { task, to } => (SlotKind::Migrate, task.0, cpu_bits(to), 0, 0),
             SlotEvent::TaskThrottled { task, group, cause } => {
@@ -218,6 +226,7 @@ impl Slot {
         match kind {
             _ if let Some(switch) = self.as_switch() => SlotEvent::Switch(switch),
             _ if let Some(waking) = self.as_waking() => SlotEvent::Waking(waking),
+            kind if kind == SlotKind::Signal as u8 => SlotEvent::Signal { task },
             kind if kind == SlotKind::Enqueue as u8 => SlotEvent::Enqueue { task, cpu },
             kind if kind == SlotKind::Migrate as u8 => SlotEvent::Migrate { task, to: cpu },
             kind if kind == SlotKind::TaskThrottled as u8 => {
@@ -252,6 +261,7 @@ mod tests {
             SlotEvent::Switch(switch(-1)),
             SlotEvent::Switch(switch(139)),
             SlotEvent::Waking(RawWaking { task, current: other, cpu: 4095, on_cpu: true, context }),
+            SlotEvent::Signal { task },
             SlotEvent::Enqueue { task, cpu: 4095 },
             SlotEvent::Migrate { task, to: 7 },
             SlotEvent::TaskThrottled { task, group: 99, cause: u32::MAX.into() },

@@ -13,6 +13,9 @@ pub const TASK_NEW: u32 = 0x800;
 pub const TASK_RTLOCK_WAIT: u32 = 0x1000;
 pub const TASK_FROZEN: u32 = 0x8000;
 
+/// `JOBCTL_STOP_PENDING`, `JOBCTL_TRAP_STOP`, `JOBCTL_TRAP_NOTIFY` and `JOBCTL_TRAP_FREEZE`.
+pub const JOBCTL_HALTS: u32 = 1 << 17 | 1 << 19 | 1 << 20 | 1 << 23;
+
 pub const PF_EXITING: u32 = 0x4;
 pub const PF_IO_WORKER: u32 = 0x10;
 pub const PF_USER_WORKER: u32 = 0x4000;

@@ -124,17 +124,32 @@ impl Typed {
         {
             return RawSyscall::UNKNOWN;
         }
+        if self.is_frozen() {
+            return RawSyscall::FROZEN;
+        }
         match number(offset) {
-            number if number < RawSyscall::PAGE_FAULT.0.into() => RawSyscall(number as u16),
+            number if number < RawSyscall::FROZEN.0.into() => RawSyscall(number as u16),
             // Of the entries that are no system call, only a fault sleeps for a reason of its own.
-            u32::MAX
-                if (state == OffCpu::Sleeping || state.is_uninterruptible())
-                    && !self.is_frozen() =>
-            {
+            u32::MAX if state == OffCpu::Sleeping || state.is_uninterruptible() => {
                 RawSyscall::PAGE_FAULT
             }
             _ => RawSyscall::UNKNOWN,
         }
+    }
+
+    /// For a task that is being woken: whether that is to take a signal, to stop or to freeze.
+    #[inline(always)]
+    pub fn is_signalled(self) -> bool {
+        // The flags are at hand, and the rest would be cache misses.
+        self.bit(
+            setting!(layout.task_may_have_signal.byte),
+            setting!(layout.task_may_have_signal.mask),
+        ) && (self.read::<u64>(setting!(layout.task_pending))
+            | self
+                .follow(setting!(layout.task_signal))
+                .read::<u64>(setting!(layout.signal_shared_pending))
+            | u64::from(self.read::<u32>(setting!(layout.task_jobctl)) & JOBCTL_HALTS))
+            != 0
     }
 
     /// For a task. A freezer stops it wherever an interrupt finds it.

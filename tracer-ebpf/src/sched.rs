@@ -111,6 +111,9 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
         on_cpu: task.flag(setting!(layout.task_on_cpu)),
         context: interrupts::context(&mut cpu, current),
     };
+    if task.is_signalled() {
+        cpu.push(time, SlotEvent::Signal { task: key });
+    }
     cpu.push(time, SlotEvent::Waking(waking));
     if !waking.on_cpu {
         stacks::note_wake(&context, &mut cpu, task, &waking, time);

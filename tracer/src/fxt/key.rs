@@ -17,7 +17,7 @@ keys! {
     IncomingWeight, OutgoingWeight, Weight, Waker, Process,
     // Notes.
     Start, Online, Enqueue, Migrate, Throttle, Snapshot, Retract, WaitStack, Exit, ProcessExit, Gap,
-    GapEnd, Counter, Syscall, Irq, Cgroup, Frame, Stack, Audit, Stat, Notice, End,
+    GapEnd, Counter, Syscall, Irq, Cgroup, Frame, Stack, Audit, Stat, Notice, End, Signal,
     // Further arguments.
     Affinity, BootOffsetNs, BuildId, Cpu, Created, Cumulative, CutShort, Derived, Description, Edge,
     Function, FunctionHex, Host, Id, InScope, Kernel, KernelThread, Line, Lost, Module, ModuleHex,
@@ -32,7 +32,7 @@ keys! {
     Perf, Proc, Glimpse, Usage, StartNs, EndNs, SleepingNs, Preemptions, SampledRunnable,
     SampledSleeping, SampledUninterruptible, SampledStopped, SampledRunning, SampledCpuWait, Percent,
     // Only in traces from `watch`.
-    Trigger, Kind, CpuWait, Signal, DurationNs, LimitNs, Clipped,
+    Trigger, Kind, CpuWait, DurationNs, LimitNs, Clipped,
 }
 
 static TEXTS: LazyLock<Vec<String>> =

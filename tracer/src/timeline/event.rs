@@ -16,6 +16,11 @@ pub enum Event {
     Thread(Box<ThreadInfo>),
     Switch(Switch),
     Wake(Wake),
+    /// The thread's `Wake`, which follows, is for a signal, a stop or a freeze.
+    Signal {
+        ts: Timestamp,
+        thread: Utid,
+    },
     /// A `State::Waking` thread has reached a run queue.
     Enqueue {
         ts: Timestamp,
@@ -209,6 +214,7 @@ impl Event {
             | Self::Snapshot(Snapshot { ts, .. })
             | Self::Glimpse(Glimpse { ts, .. })
             | Self::Sample(Sample { ts, .. })
+            | Self::Signal { ts, .. }
             | Self::Enqueue { ts, .. }
             | Self::Migrate { ts, .. }
             | Self::Throttle { ts, .. }

@@ -1,9 +1,10 @@
-//! Finds the kernel's layouts in its BTF. Versions are never consulted, since vendors backport.
+//! Finds the kernel's layouts in its BTF. No offset rests on a version, since vendors backport.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use object::{Object, ObjectSection};
+use procfs::KernelVersion;
 use schedtrace_common::{ABSENT, Bit, Hierarchy, Layout};
 
 use super::btf::Types;
@@ -28,6 +29,18 @@ pub fn read_btf(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
+/// `TIF_SIGPENDING` is a macro, so BTF lacks it. It is bit 0 on arm64, bit 2 on x86, and bit 1 where
+/// the generic flags are used, as on x86 since Linux 6.18. The programs confirm what it says, so a
+/// bit too many costs only time. On older x86, bit 1 would do so at nearly every wakeup.
+fn signal_flags() -> u32 {
+    let is_old = KernelVersion::current().is_ok_and(|own| own < KernelVersion::new(6, 18, 0));
+    match cfg!(target_arch = "x86_64") {
+        true if is_old => 0b100,
+        true => 0b110,
+        false => 0b011,
+    }
+}
+
 fn required(types: &Types, path: &str) -> Result<u32> {
     types.offset(path).with_context(|| format!("the kernel's BTF has no {path}"))
 }
@@ -48,7 +61,6 @@ pub fn layout(types: &Types) -> Result<Layout> {
         task_exit_state: task("exit_state")?,
         task_flags: task("flags")?,
         task_stack: task("stack")?,
-        padding: 0,
         task_pid: task("pid")?,
         task_tgid: task("tgid")?,
         task_comm: task("comm")?,
@@ -79,6 +91,10 @@ pub fn layout(types: &Types) -> Result<Layout> {
         task_softirq_disable_cnt: optional("task_struct.softirq_disable_cnt"),
         task_in_iowait: bit(types.bit_offset("task_struct.in_iowait")),
         task_frozen: bit(types.bit_offset("task_struct.frozen")),
+        task_may_have_signal: Bit { byte: task("thread_info.flags")?, mask: signal_flags() },
+        task_pending: task("pending.signal")?,
+        task_jobctl: task("jobctl")?,
+        signal_shared_pending: required(types, "signal_struct.shared_pending.signal")?,
         task_compat: bit(types.bit_offset(COMPAT_FLAG.0).map(|flags| flags + COMPAT_FLAG.1)),
         regs_syscall: syscall.filter(|_| types.has_function("bpf_task_pt_regs")).unwrap_or(ABSENT),
         pid_level: required(types, "pid.level")?,

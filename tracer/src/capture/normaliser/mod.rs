@@ -203,6 +203,7 @@ impl<S: EventSink> Normaliser<S> {
         match slot.event() {
             SlotEvent::Switch(_) | SlotEvent::Waking(_) => unreachable!("they are not rare"),
             SlotEvent::Overflow => self.lose(ts, Some(cpu)),
+            SlotEvent::Signal { task } => self.signal(ts, task),
             SlotEvent::Enqueue { task, cpu } => self.enqueue(ts, task, Cpu(cpu)),
             SlotEvent::Migrate { task, to } => self.migrate(ts, task, Cpu(to)),
             SlotEvent::TaskThrottled { task, group, cause } => {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use schedtrace_common::{RawWaking, TaskKey, WakeContext};
 
-use super::task::Role;
+use super::task::{Role, Task};
 use super::{EventSink, Normaliser};
 use crate::timeline::*;
 
@@ -92,6 +92,14 @@ impl<S: EventSink> Normaliser<S> {
         } else {
             // Either it cancels a sleep or it has overtaken one. The next switch tells which.
             task.note_early_waker(waker);
+        }
+    }
+
+    /// A signal can be pending through an uninterruptible wait, which something else then ends.
+    pub(super) fn signal(&mut self, ts: Timestamp, key: TaskKey) {
+        let task = self.tasks.get(&key).filter(|task| self.live && task.state == State::Sleeping);
+        if let Some(thread) = task.and_then(Task::traced) {
+            self.sink.emit(Event::Signal { ts, thread });
         }
     }
 

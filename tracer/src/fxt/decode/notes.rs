@@ -77,6 +77,7 @@ impl Decoder {
                     preemptions: fields.required(Key::Preemptions)?,
                 },
             })),
+            Key::Signal => Event::Signal { ts, thread: thread(fields)? },
             Key::Retract => Event::Retract { ts, thread: thread(fields)? },
             Key::WaitStack => {
                 let role = fields.value(Key::Role).and_then(|role| self.meanings.keyed(role));

@@ -17,6 +17,7 @@ impl Encoder {
             Event::Counter(ref info) => self.counter(info),
             Event::Syscall { id, ref name } => self.syscall(id, name),
             Event::Sample(ref sample) => self.sample(sample),
+            Event::Signal { ts, thread } => _ = self.thread_note(Key::Signal, ts, thread),
             Event::Enqueue { ts, thread, cpu } => {
                 self.thread_note(Key::Enqueue, ts, thread).unsigned(Key::Cpu, cpu.0);
             }

@@ -72,6 +72,7 @@ pub fn assert_rules(events: &[Event]) {
                 threads.refer(thread);
             }
             Event::Throttle { thread, .. }
+            | Event::Signal { thread, .. }
             | Event::Retract { thread, .. }
             | Event::WaitStack { thread, .. } => threads.refer(thread),
             Event::Audit(ref audit) => threads.refer(audit.thread),

@@ -133,6 +133,7 @@ pub fn story() -> Vec<Event> {
         switch(1900, 0, unknown, Occupant::Idle),
         wake(2000, 2, Waker::Softirq(Softirq(3))),
         switch(2100, 0, idle, c),
+        Event::Signal { ts: at(2200), thread: Utid(2) },
         Event::Retract { ts: at(2200), thread: Utid(2) },
         wake(2300, 0, Waker::Timer),
         switch(2400, 0, unknown, a),
