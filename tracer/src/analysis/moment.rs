@@ -75,10 +75,7 @@ impl FromStr for Moment {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().trim_start_matches(['[', '+']).trim_end_matches(']');
         if text.trim_start_matches('@').parse::<f64>().is_ok() && text != "0" {
-            // Ten digits of seconds span the years 2001 to 2286.
-            let seconds = text.trim_start_matches('@');
-            let is_unix_time = seconds.split('.').next().is_some_and(|whole| whole.len() == 10);
-            let instant = jiff::Timestamp::strptime("%s%.f", seconds).ok().filter(|_| is_unix_time);
+            let instant = unix_time(text.trim_start_matches('@'));
             return instant.map(Self::Instant).ok_or("an offset needs a unit, as in 685ms or 1.5s");
         }
         let offset = text.strip_prefix('.').map_or(text.into(), |rest| format!("0.{rest}"));
@@ -89,6 +86,14 @@ impl FromStr for Moment {
             "expected an offset such as 685ms, or a time such as 14:03:22.5 or 2027-01-02T14:03:22Z",
         )
     }
+}
+
+/// Ten digits of seconds span the years 2001 to 2286, so the number of digits tells the unit.
+fn unix_time(number: &str) -> Option<jiff::Timestamp> {
+    let digits = number.split('.').next()?.len();
+    let unit =
+        ["s", "ms", "us", "ns"].get(digits.checked_sub(10).filter(|more| more % 3 == 0)? / 3)?;
+    jiff::Timestamp::from_duration(format!("{number}{unit}").parse().ok()?).ok()
 }
 
 /// The forms that ISO 8601, syslog, Go, nginx and Apache write.

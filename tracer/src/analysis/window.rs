@@ -119,7 +119,8 @@ mod tests {
         let spellings = "2s|2000ms|+2.000 s|1s 1000000µs|00:00:01|0:00:01|[00:00:01,000]|\
             2027-01-01 00:00:01|2027/01/01 00:00:01|2026-12-31T23:00:01Z|2026-12-31 23:00:01 UTC|\
             2026-12-31 18:00:01 -0500|Jan  1 00:00:01|Jan 01 00:00:01.000000|\
-            [01/Jan/2027:01:00:01 +0200]|1798758001|@1798758001.0";
+            [01/Jan/2027:01:00:01 +0200]|1798758001|@1798758001.0|\
+            1798758001000|1798758001000000|1798758001000000000";
         for text in spellings.split('|') {
             assert_eq!(
                 window(text, "1h").unwrap().from,
@@ -129,13 +130,15 @@ mod tests {
         }
         let half = START + Nanos::from_millis(500);
         assert_eq!(window("0", ".5s").unwrap(), Window { from: START, to: half });
-        assert_eq!(window("23:59:58", "23:59:59.5").unwrap().to, half);
+        for text in ["23:59:59.5", "1798757999.5", "1798757999500", "Dec 31 23:59:59.5"] {
+            assert_eq!(window("23:59:58", text).unwrap().to, half, "{text}");
+        }
     }
 
     /// What is ambiguous, or names no part of the trace, is refused with the reason.
     #[test]
     fn mistakes_are_explained() {
-        for text in ["5", "1.5", "1798758001000"] {
+        for text in ["5", "1.5", "17987580010"] {
             assert!(text.parse::<Moment>().unwrap_err().contains("needs a unit"));
         }
         for text in ["", "soon", "-1s", "25:00", "10:00+02:00"] {
