@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::values::{parse_count, parse_pid};
 use crate::analysis::overview::OverviewBuilder;
 use crate::analysis::{Bounds, summary};
 use crate::output::{self, export, html};
@@ -25,7 +25,7 @@ pub struct Args {
     thread: Vec<OsString>,
 
     /// Only the threads of this process. Repeat it for more
-    #[arg(short, long, value_delimiter = ',')]
+    #[arg(short, long, value_delimiter = ',', value_parser = parse_pid)]
     pid: Vec<u32>,
 
     /// Print every figure of every thread, as JSON
@@ -41,8 +41,8 @@ pub struct Args {
     force: bool,
 
     /// Rows in each table
-    #[arg(long, value_name = "N", default_value = "10", conflicts_with_all = ["all", "json"])]
-    top: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value = "10", value_parser = parse_count::<usize>, conflicts_with_all = ["all", "json"])]
+    top: usize,
 
     /// Show every row
     #[arg(long)]
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         threads: args.thread.iter().map(|thread| thread.as_bytes().into()).collect(),
         pids: args.pid.iter().copied().map(Pid).collect(),
     };
-    let rows = (!args.all && !args.json).then_some(args.top.get());
+    let rows = (!args.all && !args.json).then_some(args.top);
     let request = summary::Request { bounds: args.bounds, filter, rows };
     if let Some(out) = &args.html {
         return page(

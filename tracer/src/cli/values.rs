@@ -1,4 +1,4 @@
-//! Durations and sizes, as people type them.
+//! Durations, numbers and sizes, as people type them.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -22,6 +22,10 @@ pub fn parse_duration_or_zero(text: &str) -> Result<Duration, String> {
 pub fn parse_count<T: FromStr + PartialOrd + Default>(text: &str) -> Result<T, &'static str> {
     let count = text.trim().parse().ok().filter(|count| *count > T::default());
     count.ok_or("it is not a whole number above zero")
+}
+
+pub fn parse_pid(text: &str) -> Result<u32, &'static str> {
+    text.trim().parse().map_err(|_| "it is not a process id; a name chooses threads, without -p")
 }
 
 pub fn parse_size(text: &str) -> Result<ByteSize, String> {

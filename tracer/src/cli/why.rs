@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::values::parse_pid;
 use crate::analysis::Bounds;
 use crate::analysis::blame::{self, Subject};
 use crate::output;
@@ -21,7 +22,7 @@ pub struct Args {
     thread: Option<OsString>,
 
     /// Explain all the threads of this process
-    #[arg(short, long, conflicts_with = "thread")]
+    #[arg(short, long, conflicts_with = "thread", value_parser = parse_pid)]
     pid: Option<u32>,
 
     #[command(flatten)]

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use anyhow::{Result, anyhow};
+
 use super::foreign::NOT_SCHEDULING;
 use super::read::OTHER_PROVIDERS;
 
@@ -27,6 +29,14 @@ impl ReadOutcome {
     /// How many of other programs' records, such as slices and counters, became no event.
     pub fn left_to_others(&self) -> u64 {
         [OTHER_PROVIDERS, NOT_SCHEDULING].iter().filter_map(|name| self.skipped.get(name)).sum()
+    }
+
+    /// Adds the file's fault to an error, since what was asked for may be in the part that is missing.
+    pub fn explain<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| match self.fault {
+            Some(fault) => anyhow!("{error:#}; {fault}"),
+            None => error,
+        })
     }
 
     pub(super) fn count(&mut self, reason: &'static str, times: u64) {

@@ -22,10 +22,11 @@ pub fn of_file(path: &Path, subject: &Subject, bounds: Bounds) -> Result<Blame> 
         builder.event(event);
     })?;
     let (end, history) = (builder.now(), builder.finish());
-    let window = framer.finish(path, &history.catalog.trace, end)?;
+    let window = outcome.explain(framer.finish(path, &history.catalog.trace, end))?;
     let is_open_question = *subject == Subject::WorstVictim && window == Window::default();
     let blame = if is_open_question { history.explain_trigger() } else { history.explain(subject) };
-    Ok(Blame { fault: outcome.fault.map(|fault| fault.to_string()), ..blame? })
+    let blame = outcome.explain(blame)?;
+    Ok(Blame { fault: outcome.fault.map(|fault| fault.to_string()), ..blame })
 }
 
 impl History {

@@ -60,7 +60,8 @@ pub fn of_file_with<C: Companion + Default>(
     }
     ensure!(
         !summary.filtered || !summary.threads.is_empty(),
-        "no thread matches; `report --all` lists their ids and names"
+        "no thread matches --thread or --pid; `report --all` lists their ids and names{}",
+        summary.fault.map(|fault| format!("; {fault}")).unwrap_or_default()
     );
     Ok(summary)
 }
@@ -104,7 +105,7 @@ fn read(
     tracker.finish(&mut (&mut builder, &mut *companion));
     companion.end(tracker.catalog());
     tracker.catalog().threads.values().for_each(|info| missing.strike_off(info));
-    framer.finish(path, &tracker.catalog().trace, tracker.now())?;
+    outcome.explain(framer.finish(path, &tracker.catalog().trace, tracker.now()))?;
     drop(tracker);
     let mut summary = builder.finish();
     summary.file = (path != Path::new("-")).then(|| path.into());
