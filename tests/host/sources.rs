@@ -133,14 +133,14 @@ fn proc_invents_no_switch() -> Result<()> {
 #[test]
 fn perf_shows_runs_and_no_sleep() -> Result<()> {
     let lab = Lab::new()?;
-    let _hog = Process::spawn(&mut lab.workload("spinner --name hog --cpus 0 -d 1m"))?;
+    let _hog = Process::spawn(&mut lab.workload("spinner --name crowder --cpus 0 -d 1m"))?;
     let (trace, finished) =
         lab.record("trace.fxt", "--source perf -- workload bursts --burst 20ms --cpus 0 -d 300ms")?;
     let truth: schedtrace_tests::Truth = finished.stdout.parse()?;
     let (report, truth) = (trace.report()?, &truth.threads[0]);
-    let hog = report.thread_named("hog")?;
+    let hog = report.thread_named("crowder")?;
     assert!(!hog.in_scope && hog.running_ns > Some(0));
-    assert!(trace.text("why", "bursts")?.contains("hog"));
+    assert!(trace.text("why", "bursts")?.contains("crowder"));
 
     let mut perfetto = Perfetto::load_cleanly(&trace.path)?;
     let mut rows = |condition: &str| {

@@ -6,6 +6,7 @@ mod edges;
 mod identity;
 pub mod privileges;
 mod scopes;
+mod signals;
 mod stage;
 mod throttling;
 mod top;

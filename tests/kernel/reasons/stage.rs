@@ -1,8 +1,8 @@
 //! Threads and processes that play a part in a recording.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
+use std::sync::{Arc, Once};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -19,6 +19,17 @@ pub fn pause(milliseconds: u64) {
 
 pub fn own_tid() -> u32 {
     gettid().as_raw_pid() as u32
+}
+
+/// Sends a thread of our own a signal whose handler does nothing.
+pub fn interrupt(tid: u32) {
+    extern "C" fn ignore(_: libc::c_int) {}
+    static HANDLER: Once = Once::new();
+    // SAFETY: the handler does nothing, and the calls take only numbers.
+    unsafe {
+        HANDLER.call_once(|| _ = libc::signal(libc::SIGUSR1, ignore as *const () as usize));
+        libc::syscall(libc::SYS_tgkill, std::process::id(), tid, libc::SIGUSR1);
+    }
 }
 
 pub fn last_cpu() -> Result<usize> {

@@ -117,7 +117,7 @@ fn interrupts_are_named_and_bystanders_are_not() -> Result<()> {
     trace.submit_to_perfetto()
 }
 
-/// Policy, nice value, affinity and cgroup are the latest, and a frozen spinner is in no page fault.
+/// Policy, nice value, affinity and cgroup are the latest, and a frozen spinner is in the freezer.
 #[test]
 fn context_follows_changes() -> Result<()> {
     let lab = Lab::new()?;
@@ -147,6 +147,8 @@ fn context_follows_changes() -> Result<()> {
         ["policy", "nice", "affinity", "cgroup"].map(|name| thread.rest[name].to_string());
     assert_eq!(context, [r#""batch""#, "7", r#""1""#, r#""/context""#]);
     assert!(thread.sleeping_ns > Some(0), "{thread:?}");
-    assert_eq!(waits(thread, |wait| wait["state"] == "S" && wait["syscall"] == "page fault"), 0);
+    let sleeps_in = |name| waits(thread, |wait| wait["state"] == "S" && wait["syscall"] == name);
+    assert_eq!(sleeps_in("page fault"), 0);
+    assert_eq!(sleeps_in("cgroup freezer") > 0, guest::kernel_at_least(5, 15)?, "{thread:?}");
     Ok(())
 }

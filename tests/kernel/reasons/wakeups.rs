@@ -28,9 +28,6 @@ fn check_ping_pong(report: &Report, truth: &Truth) -> Result<()> {
 
 /// Floods a futex waiter with signals, which cancel many of its sleeps. Returns its tid.
 fn flood_with_signals(from_cpu: usize) -> Result<u32> {
-    extern "C" fn ignore(_: libc::c_int) {}
-    // SAFETY: the handler does nothing.
-    unsafe { libc::signal(libc::SIGUSR1, ignore as *const () as libc::sighandler_t) };
     let waiter = Actor::start("signalled", 0, |goes_on| {
         let timeout = futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
         while goes_on() {
@@ -42,8 +39,7 @@ fn flood_with_signals(from_cpu: usize) -> Result<u32> {
     let sender = Actor::start("signaller", from_cpu, move |goes_on| {
         // The delay varies, so that signals meet the waiter at every point of its loop.
         for delay in (0..200).cycle().take_while(|_| goes_on()) {
-            // SAFETY: the call takes only numbers.
-            unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), tid, libc::SIGUSR1) };
+            interrupt(tid);
             (0..delay * 20).for_each(|step| _ = std::hint::black_box(step));
         }
         Ok(())

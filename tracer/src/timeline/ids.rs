@@ -69,6 +69,11 @@ ids! {
     Softirq(u32);
 }
 
+impl SyscallId {
+    /// The name of what a frozen thread waits in.
+    pub const FREEZER: &str = "cgroup freezer";
+}
+
 impl Cpu {
     /// Perfetto refuses a trace with a higher CPU number.
     pub const LIMIT: usize = 4096;

@@ -38,8 +38,6 @@ pub(super) struct Entry {
     pub parties: Vec<Utid>,
     pub by_cpu: Vec<(Cpu, Nanos)>,
     pub longest_with_stack: Option<(Nanos, StackId)>,
-    /// The waits that a signal may have ended: their sum, and the longest with its sender.
-    pub in_doubt: (Nanos, Option<(Nanos, Utid)>),
     pub shortened: bool,
     pub depth: usize,
     pub is_lock: bool,
@@ -83,7 +81,6 @@ impl Entry {
             parties,
             by_cpu,
             longest_with_stack,
-            in_doubt: Default::default(),
             shortened,
             depth,
             is_lock,
@@ -104,9 +101,5 @@ impl Entry {
     pub fn count_wait(&mut self, wait: &Wait, length: Nanos) {
         self.waits += 1;
         self.longest_with_stack = self.longest_with_stack.max(wait.stack.map(|id| (length, id)));
-        if let Some(stranger) = wait.stranger {
-            let (sum, longest) = self.in_doubt;
-            self.in_doubt = (sum + length, longest.max(Some((length, stranger))));
-        }
     }
 }

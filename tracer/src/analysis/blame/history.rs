@@ -70,8 +70,6 @@ pub(super) struct Wait {
     pub stack: Option<StackId>,
     pub until: Until,
     pub manner: Manner,
-    /// The thread that really ended it, if that may have been with a signal.
-    pub stranger: Option<Utid>,
 }
 
 /// How a wait came to be taken for one that ends in its `Until`.
@@ -122,8 +120,8 @@ impl Wait {
     }
 
     pub fn ending(state: State, end: ChainEnd) -> Self {
-        let (syscall, stack, manner, stranger) = Default::default();
-        Self { state, syscall, stack, until: Until::End(end), manner, stranger }
+        let (syscall, stack, manner) = Default::default();
+        Self { state, syscall, stack, until: Until::End(end), manner }
     }
 
     /// The thread whose doings explain this wait.

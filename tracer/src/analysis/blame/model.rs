@@ -144,12 +144,9 @@ pub struct Details {
     pub interrupt: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed_by: Option<Who>,
-    /// It seems to have ended the wait with a signal, to kill or stop the thread.
+    /// It cut the wait short with a signal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signalled_by: Option<Who>,
-    /// Half of this time or more ended in wakeups that may have been signals. It sent the longest's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub maybe_signalled_by: Option<Who>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
     /// `thread` delivers timers or interrupts, and was late.
@@ -234,6 +231,10 @@ pub enum Note {
     },
     /// The threads that deliver timers on PREEMPT_RT are outside the trace's scope.
     TimersUnseen,
+    /// The subject slept on timers again and again, while this child of its process lived.
+    LivingChild {
+        thread: Who,
+    },
     /// Samples found the subject here for this much of the time in which they found it blocked.
     Sampled {
         syscall: Option<Box<str>>,
@@ -272,14 +273,6 @@ impl Part {
     /// The subject's own work, and not that of a thread that it waited for.
     pub fn is_own_running(&self) -> bool {
         self.kind == Kind::Running && self.group.is_none()
-    }
-
-    /// The thread that is taken for awaited may only have sent a signal.
-    pub fn is_in_doubt(&self) -> bool {
-        let sender = self.details.maybe_signalled_by.as_ref().zip(self.group.as_ref());
-        let is_awaited =
-            |(sender, awaited): (&Who, &Group)| awaited.count > 1 || *sender == awaited.first;
-        self.kind == Kind::Blocked && sender.is_some_and(is_awaited)
     }
 }
 

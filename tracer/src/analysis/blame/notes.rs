@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use super::history::*;
 use super::model::*;
 use super::publish::{bundle_by, is_share, total};
-use super::tally::{Entry, Tally, What};
+use super::tally::{Entry, ROOT, Tally, What};
 use crate::analysis::context::{cpu_ranges, quota_over};
 use crate::timeline::*;
 
@@ -22,6 +22,7 @@ pub(super) const COUNTERS: [&str; 6] =
 const LEAST_COUNTED: Nanos = Nanos::from_millis(30);
 /// Other CPUs are looked at during this many of a thread's longest waits.
 const WAITS_EXAMINED: usize = 1000;
+const LEAST_POLLS: u64 = 3;
 
 /// The lengths and starts of the longest waits so far.
 #[derive(Default)]
@@ -57,6 +58,13 @@ impl Tally<'_> {
         let misses_timers = self.history.is_real_time && self.history.catalog.trace.scoped;
         if misses_timers && matters(of_kind(Kind::Timer).map(|leaf| leaf.time).sum()) {
             notes.push(Note::TimersUnseen);
+        }
+        let own_sleeps: Vec<_> = of_kind(Kind::Timer).filter(|leaf| leaf.parent == ROOT).collect();
+        if let &[thread] = subject
+            && own_sleeps.iter().map(|leaf| leaf.waits).sum::<u64>() >= LEAST_POLLS
+            && is_share(total(&own_sleeps), 50, self.wall())
+        {
+            notes.extend(self.history.living_child(thread));
         }
         let waits = bundle_by(of_kind(Kind::CpuWait), |leaf| leaf.key.family);
         if let Some(waits) = waits.first().filter(|waits| matters(total(waits))) {
@@ -102,6 +110,21 @@ impl History {
     fn cpu_waits(&self, thread: Utid) -> impl Iterator<Item = Stretch> {
         let waits = self.doings(thread).filter(|(_, doing)| matches!(doing, Doing::CpuWait(_)));
         waits.map(|(piece, _)| piece)
+    }
+
+    /// The longest-lived child, if it was there for half of the thread's time.
+    fn living_child(&self, thread: Utid) -> Option<Note> {
+        let (own, whole) = (self.info(thread).upid, length(&self.life(thread).observed));
+        let is_child = |other: Utid| {
+            self.catalog
+                .processes
+                .get(self.info(other).upid)
+                .is_some_and(|it| it.parent == Some(own))
+        };
+        let children = self.lives.iter().filter(|&(other, _)| is_child(other));
+        let (child, life) = children.max_by_key(|(_, life)| length(&life.observed))?;
+        is_share(length(&life.observed), 50, whole)
+            .then(|| Note::LivingChild { thread: self.who(child) })
     }
 
     fn affinity(&self, thread: Utid) -> Option<Note> {

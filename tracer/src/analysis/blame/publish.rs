@@ -84,16 +84,12 @@ impl Tally<'_> {
         let syscall = nearly_all(keys().map(|(key, time)| (key.syscall, time))).flatten();
         let manner = nearly_all(keys().map(|(key, time)| (key.manner, time)));
         let stack = bundle.iter().filter_map(|entry| entry.longest_with_stack).max();
-        let in_doubt = bundle.iter().map(|entry| entry.in_doubt.0).sum();
-        let stranger = bundle.iter().filter_map(|entry| entry.in_doubt.1).max();
-        let stranger = stranger.filter(|_| is_share(in_doubt, 50, total(bundle)));
         let mut details = Details {
             waits: Some(bundle.iter().map(|entry| entry.waits).sum()).filter(|&waits| waits > 0),
             cpu: nearly_all(bundle.iter().flat_map(|entry| &entry.by_cpu).copied()),
             state: state.flatten(),
             syscall: history.syscall(syscall).map(Into::into),
             blocked_function: stack.and_then(|(_, stack)| history.function(stack)),
-            maybe_signalled_by: stranger.map(|(_, thread)| history.who(thread)),
             late: manner == Some(Manner::Late),
             retried: manner == Some(Manner::Retried),
             unborn: what == Some(What::Unborn),

@@ -235,7 +235,7 @@ impl<S: EventSink> Normaliser<S> {
         self.declared_syscalls[usize::from(raw.0)] = true;
         let name = match raw {
             RawSyscall::PAGE_FAULT => "page fault".into(),
-            RawSyscall::FROZEN => "cgroup freezer".into(),
+            RawSyscall::FROZEN => SyscallId::FREEZER.into(),
             _ => crate::capture::names::syscall_name(SyscallId(raw.0)),
         };
         self.sink.emit(Event::Syscall { id: SyscallId(raw.0), name });

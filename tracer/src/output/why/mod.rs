@@ -105,7 +105,7 @@ fn causes(page: &mut Page, blame: &Blame) {
     };
     let second = rest.iter().find(|it| !it.idle && it.part.duration_ns.0 >= least);
     let sleeps = first.part.kind == Kind::Timer && words::is_plain_sleep(&first.part.details);
-    let sleeps = sleeps && first.part.details.maybe_signalled_by.is_none();
+    let sleeps = sleeps && !blame.notes.iter().any(|it| matches!(it, Note::LivingChild { .. }));
     if first.through.is_empty() && (sleeps || first.part.is_own_running()) && second.is_none() {
         text += " Nobody else is to blame for that.";
     }

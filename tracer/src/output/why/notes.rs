@@ -22,21 +22,7 @@ fn leads(note: &Note) -> bool {
 
 pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
     let notes = blame.notes.iter().filter(|note| !leads(note)).map(|note| sentence(blame, note));
-    notes.chain([gives_way, signal, doubt, unseen_holder].into_iter().filter_map(|it| it(blame)))
-}
-
-/// The first cause rests on a guess at whether a wakeup was a signal.
-fn signal(blame: &Blame) -> Option<String> {
-    let cause = blame.causes_by_name.first()?;
-    let mut parts = cause.through.iter().chain([&cause.part]);
-    let part = parts.find(|part| part.details.maybe_signalled_by.is_some())?;
-    let sender = words::thread(part.details.maybe_signalled_by.as_ref()?);
-    Some(match part.is_in_doubt() {
-        true => format!("If {sender} only sent a signal, it is not to blame. A trace cannot tell."),
-        false => format!(
-            "A wakeup by {sender} led to no work and the wait went on, so it is taken for a signal."
-        ),
-    })
+    notes.chain([gives_way, guess, doubt, unseen_holder].into_iter().filter_map(|it| it(blame)))
 }
 
 fn unseen_holder(blame: &Blame) -> Option<String> {
@@ -59,24 +45,27 @@ fn gives_way(blame: &Blame) -> Option<String> {
     Some(format!("{} has {rank}, and so gives way.", words::name(waiter)))
 }
 
-/// What the first cause could also mean.
-fn doubt(blame: &Blame) -> Option<String> {
-    let (cause, subject) = (blame.causes_by_name.first()?, words::subject(blame));
+/// A wakeup on the way to the first cause was not taken at face value.
+fn guess(blame: &Blame) -> Option<String> {
+    let cause = blame.causes_by_name.first()?;
     // A sleeper's late timer is seldom its first cause, but is its worst delay.
     let stall = blame.worst_delays.first().filter(|delay| delay.duration_ns >= super::STALL);
     let mut links = cause.through.iter().chain(stall.iter().flat_map(|delay| &delay.cause.through));
-    let guess = links.find(|link| link.details.late || link.details.retried);
-    if let Some(Part { details, group: Some(awaited), .. }) = guess {
-        let awaited = words::group(awaited);
-        return Some(match details.late {
-            true => format!(
-                "Wakeups come through {awaited}. They fell due at unknown moments of its wait, so this is an upper bound."
-            ),
-            false => format!(
-                "Timeouts that led to no work, until {awaited} brought some, count as waits for it."
-            ),
-        });
-    }
+    let Part { details, group, .. } = links.find(|it| it.details.late || it.details.retried)?;
+    let awaited = words::group(group.as_ref()?);
+    Some(match details.late {
+        true => format!(
+            "Wakeups come through {awaited}. They fell due at unknown moments of its wait, so this is an upper bound."
+        ),
+        false => format!(
+            "Timeouts that led to no work, until {awaited} brought some, count as waits for it."
+        ),
+    })
+}
+
+/// What the first cause could also mean.
+fn doubt(blame: &Blame) -> Option<String> {
+    let (cause, subject) = (blame.causes_by_name.first()?, words::subject(blame));
     let Some(own) = cause.through.first() else {
         let Part { kind, duration_ns, details, .. } = &cause.part;
         let sleeps = details.waits.filter(|&waits| *kind == Kind::Timer && waits >= POLLS.0)?;
@@ -136,6 +125,11 @@ fn sentence(blame: &Blame, note: &Note) -> String {
             let share = percent(duration_ns.0, of_ns.0);
             format!("Going by samples, {share} of its blocked time was{place}.")
         }
+        Note::LivingChild { thread } => format!(
+            "If {} polls for its child {}, no wakeup shows that. Ask why that one was slow.",
+            words::subject(blame),
+            words::thread(thread)
+        ),
         Note::TimersUnseen => {
             "On PREEMPT_RT, a busy real-time thread can make timers late. To see that, record with -a.".into()
         }

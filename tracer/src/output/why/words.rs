@@ -4,6 +4,7 @@ use crate::analysis::blame::*;
 use crate::output::summary::{cgroup, thread_label};
 use crate::text::escape;
 use crate::text::units::*;
+use crate::timeline::SyscallId;
 
 /// The end of a long path says most.
 const CGROUP_ROOM: usize = 44;
@@ -115,6 +116,9 @@ pub fn doing(Part { kind, details, group, .. }: &Part) -> String {
         },
         Kind::Stopped => {
             let how = match details.state {
+                _ if details.syscall.as_deref() == Some(SyscallId::FREEZER) => {
+                    "frozen with its cgroup"
+                }
                 Some("t") => "stopped by a debugger or tracer",
                 Some("T") => "stopped by a signal",
                 Some("X" | "Z") => "dead",
@@ -125,7 +129,7 @@ pub fn doing(Part { kind, details, group, .. }: &Part) -> String {
             format!("{how}{}", by.unwrap_or_default())
         }
         Kind::Unwoken if let Some(sender) = &details.signalled_by => {
-            format!("blocked{place} until {} cut that short, probably by a signal", thread(sender))
+            format!("blocked{place} until {} cut that short with a signal", thread(sender))
         }
         Kind::Unwoken if details.state == Some("D") => {
             format!("still stuck{place}, uninterruptibly, at the trace's end")
@@ -148,15 +152,15 @@ pub fn cause(Cause { part, through, other_routes, .. }: &Cause, subject: &str) -
     let (Some(last), false) = (last, through.is_empty() || (is_cpu_wait && *other_routes)) else {
         let waiter = match last {
             _ if !is_cpu_wait => return format!("{subject} was {}.", doing(part)),
-            _ if *other_routes => format!("{subject}, or threads that it {} for,", waited(through)),
-            _ if !through.is_empty() => format!("threads that {subject} {} for", waited(through)),
+            _ if *other_routes => format!("{subject}, or threads that it waited for,"),
+            _ if !through.is_empty() => format!("threads that {subject} waited for"),
             Some(waiters) if waiters.count == 1 => short(waiters),
             _ => subject.into(),
         };
         return format!("{}.", cpu_wait(part, &waiter));
     };
     let route = match other_routes {
-        true => format!(" {}, directly or through others, for", waited(through)),
+        true => " waited, directly or through others, for".into(),
         false => route(through, last),
     };
     if is_cpu_wait {
@@ -173,7 +177,6 @@ fn route(through: &[Part], last: &Group) -> String {
     const NAMED_LINKS: usize = 2;
     let verb = |link: &Part| match link.details.unborn {
         true => " was yet to be started by",
-        false if link.is_in_doubt() => " may have waited for",
         false => " waited for",
     };
     let Some((end, before)) = through.split_last() else { return String::new() };
@@ -190,12 +193,8 @@ fn route(through: &[Part], last: &Group) -> String {
     if is_direct && before.len() <= NAMED_LINKS {
         text + verb(end)
     } else {
-        format!("{text} {}, through others, for", waited(through))
+        text + " waited, through others, for"
     }
-}
-
-fn waited(through: &[Part]) -> &'static str {
-    if through.iter().any(Part::is_in_doubt) { "may have waited" } else { "waited" }
 }
 
 fn cpu_wait(part: &Part, waiter: &str) -> String {

@@ -18,12 +18,14 @@ pub(super) enum Call {
     Child,
     /// It goes on with a wait that a signal interrupted.
     Restart,
+    /// No call, but a cgroup's freezer.
+    Freezer,
     #[default]
     Other,
 }
 
 /// Parts of names. The first that matches counts.
-const KINDS: [(Call, &[&str]); 8] = [
+const KINDS: [(Call, &[&str]); 9] = [
     (Call::Sleep, &["nanosleep"]),
     (Call::Futex, &["futex"]),
     (Call::File, &["sync", "read", "write"]),
@@ -32,6 +34,7 @@ const KINDS: [(Call, &[&str]); 8] = [
     (Call::Signal, &["pause", "sigsuspend", "sigtimedwait"]),
     (Call::Child, &["wait4", "waitid", "waitpid"]),
     (Call::Restart, &["restart_syscall"]),
+    (Call::Freezer, &[SyscallId::FREEZER]),
 ];
 
 /// By id.

@@ -96,7 +96,7 @@ impl HistoryBuilder {
         self.tracker.finish(&mut self.keeper);
         let living: Vec<_> = self.keeper.threads.iter().map(|(thread, _)| thread).collect();
         for thread in living {
-            self.keeper.settle_interruption(thread);
+            self.keeper.settle_series(thread);
             self.keeper.settle_retries(thread);
             self.keeper.retire(thread);
         }
@@ -122,9 +122,7 @@ impl Keeper {
         let Some(watch) = self.threads.get_mut(waker) else { return };
         watch.hindsight.woke = Some(wake.thread);
         if wake.created {
-            self.created(wake.thread, waker)
-        } else {
-            self.befriend(waker, wake.thread)
+            self.created(wake.thread, waker);
         }
     }
 
@@ -145,6 +143,9 @@ impl Keeper {
                 self.history.is_real_time = carriers::is_real_time_release(release);
             }
             Event::Syscall { id, ref name } => self.calls.declare(id, name),
+            Event::Signal { thread, .. } if let Some(watch) = self.threads.get_mut(thread) => {
+                watch.hindsight.is_signalled = true;
+            }
             Event::Exit { thread, .. } => self.exit(thread),
             Event::Thread(ref info) => self.declare_thread(info),
             Event::Gap { .. } => self.open_gaps += 1,
@@ -162,7 +163,7 @@ impl Keeper {
         if self.threads.get(info.utid).is_none() {
             let reason = self.blindness(self.history.catalog.trace.scoped, Timestamp(0));
             let track = Draft::new(self.intern(Wait::unknown(reason)));
-            self.threads.insert(info.utid, Watch::new(info.upid, track));
+            self.threads.insert(info.utid, Watch::new(track));
         }
         let Some(watch) = self.threads.get_mut(info.utid) else { return };
         watch.was_in_scope &= info.ts > self.window.from;
@@ -181,10 +182,10 @@ impl Keeper {
                 Wait::ending(state, ChainEnd::Stopped { resumed_by: None })
             }
             _ => {
-                self.settle_interruption(interval.thread);
+                self.settle_series(interval.thread);
                 self.woken.remove(interval.thread);
                 if let Some(Watch { hindsight, .. }) = self.threads.get_mut(interval.thread) {
-                    *hindsight = Hindsight { partners: hindsight.partners, ..Hindsight::default() };
+                    *hindsight = Hindsight::default();
                 }
                 if interval.sampled.is_some_and(State::is_blocked) {
                     self.sampled_asleep(interval);

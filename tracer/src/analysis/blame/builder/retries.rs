@@ -82,8 +82,6 @@ impl Keeper {
             && (count > 1 || hindsight.polls_in == Some(syscall))
         {
             hindsight.polls_in = Some(syscall);
-            // That wakeup brought work, so it was no signal.
-            hindsight.last_sleep.iter_mut().for_each(|sleep| sleep.resumable_in = None);
             self.revise(thread, changes, |wait| {
                 let timed_out =
                     (wait.state, wait.until) == (State::Sleeping, Until::End(ChainEnd::Timer));

@@ -24,16 +24,22 @@ impl Keeper {
             Some(Waker::Thread(thread)) => self.threads.get(thread).map(|_| thread),
             _ => None,
         };
-        let is_plain_sleep = || self.calls.get(blocked.syscall) == Call::Sleep;
+        let call = self.calls.get(blocked.syscall);
+        let is_signal = || {
+            blocked.state == State::Sleeping
+                && self.threads.get(blocked.thread).is_some_and(|it| it.hindsight.is_signalled)
+        };
         Until::End(match (blocked.state, blocked.waker, waking_thread) {
             (State::Stopped | State::Traced | State::Parked, _, resumed_by) => {
                 ChainEnd::Stopped { resumed_by }
             }
+            (.., resumed_by) if call == Call::Freezer => ChainEnd::Stopped { resumed_by },
             // Whoever completes a request did not make it slow.
             _ if self.is_io(blocked, blocked.waker) => ChainEnd::Io,
             (_, Some(Waker::Timer), _) => ChainEnd::Timer,
             // A signal cut the sleep short. The thread never waited for its sender.
-            (State::Sleeping, Some(_), _) if is_plain_sleep() => ChainEnd::Timer,
+            (State::Sleeping, Some(_), _) if call == Call::Sleep => ChainEnd::Timer,
+            (.., Some(sender)) if is_signal() => return self.signalled_until(blocked, sender),
             (.., Some(thread)) => return Until::WokenBy(thread),
             (_, Some(Waker::Thread(_) | Waker::Unknown), _) => ChainEnd::Unknown(Reason::Source),
             (_, Some(interrupt), _) => ChainEnd::Irq(interrupt),
@@ -85,11 +91,7 @@ impl Keeper {
         let syscall = blocked.syscall.filter(|_| state != State::Stopped);
         let (stack, manner) = (blocked.stack(StackRole::Kernel), Manner::Plain);
         let until = self.until(blocked, was_outside);
-        let stranger = match until {
-            Until::WokenBy(waker) if self.is_stranger(blocked, waker) => Some(waker),
-            _ => None,
-        };
-        let wait = Wait { state, syscall, stack, until, manner, stranger };
+        let wait = Wait { state, syscall, stack, until, manner };
         let delivery = if self.carriers.are_punctual() { None } else { self.delivery(blocked) };
         let first_change = self.changes(thread);
         if let Some((completer, done)) = self.completion(blocked) {
@@ -112,19 +114,10 @@ impl Keeper {
                 None => self.woken.remove(thread),
             };
         }
-        match (state, until) {
-            (State::Sleeping, _) => {
-                self.slept(blocked, &wait, first_change..self.changes(thread));
-            }
-            (State::Stopped, Until::End(ChainEnd::Stopped { resumed_by: Some(by) })) => {
-                self.resumed(thread, by);
-            }
-            // A signal's handler hardly waits for a disk.
-            _ => {
-                let last =
-                    self.threads.get_mut(thread).and_then(|it| it.hindsight.last_sleep.as_mut());
-                last.into_iter().for_each(|sleep| sleep.resumable_in = None);
-            }
+        if state == State::Sleeping && !matches!(until, Until::End(ChainEnd::Stopped { .. })) {
+            self.slept(blocked, until, first_change..self.changes(thread));
+        } else if let Some(watch) = self.threads.get_mut(thread) {
+            watch.hindsight.is_signalled = false;
         }
     }
 
@@ -141,7 +134,7 @@ impl Keeper {
         // The waker has just run, so its data is at hand, unlike the table of all waits.
         let waker = wait.awaited().filter(|_| wait.stack.is_none() && wait.manner == Manner::Plain);
         let last = waker.and_then(|waker| self.threads.get_mut(waker));
-        let id = match last.map(|it| &mut it.last_ended[usize::from(wait.stranger.is_some())]) {
+        let id = match last.map(|it| &mut it.last_ended) {
             Some(&mut Some((state, call, id))) if (state, call) == (wait.state, wait.syscall) => id,
             last => {
                 let id = intern(&mut self.wait_ids, &mut self.history.waits, wait);

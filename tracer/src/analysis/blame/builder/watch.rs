@@ -4,14 +4,13 @@ use super::*;
 
 #[derive(Debug)]
 pub(super) struct Watch {
-    pub process: Upid,
     pub in_scope: bool,
     /// It was out of scope during some of its open interval.
     pub was_outside: bool,
     pub kernel_thread: bool,
     pub is_carrier: bool,
-    /// The last plain wait that it ended as a partner, and as a stranger. The next is mostly alike.
-    pub last_ended: [Option<(State, Option<SyscallId>, WaitId)>; 2],
+    /// The last plain wait that it ended. The next is mostly alike.
+    pub last_ended: Option<(State, Option<SyscallId>, WaitId)>,
     pub hindsight: Hindsight,
     /// These become its `Life`.
     pub track: Draft<Doing>,
@@ -21,14 +20,13 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn new(process: Upid, track: Draft<Doing>) -> Self {
+    pub fn new(track: Draft<Doing>) -> Self {
         Self {
-            process,
             in_scope: false,
             was_outside: false,
             kernel_thread: false,
             is_carrier: false,
-            last_ended: [None; 2],
+            last_ended: None,
             hindsight: Hindsight::default(),
             track,
             observed: Stretch::default(),

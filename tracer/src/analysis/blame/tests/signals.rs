@@ -1,153 +1,168 @@
-//! Wakeups that are, or may be, signals.
+//! Wakeups that a thread did not wait for.
 
 use super::*;
 
-/// `sender` runs, and at 100 wakes `target` from a call.
-fn woken(sender: &str, call: &str) -> (Script, [Utid; 2]) {
-    let mut s = Script::new(2);
-    let [target, sender] = ["target", sender].map(|name| s.thread(name));
-    sleep_in(s.run(1, sender).run(0, target), 0, call);
-    s.at(100).wake(target, 0, Waker::Thread(sender)).run(0, target).at(101);
-    (s, [target, sender])
+fn signal(s: &mut Script, thread: Utid, waker: Waker) -> &mut Script {
+    s.push(|ts| Event::Signal { ts, thread }).wake(thread, 0, waker).run(0, thread)
 }
 
-/// Whoever kills a thread is not what it waited for, but a server's one reply is.
-#[test]
-fn a_killer_is_no_cause() {
-    for (sender, call, cause) in [
-        ("bash", "futex", "Unwoken 100"),
-        ("timeout", "read", "Unwoken 100"),
-        ("server", "read", "Running:server 100"),
-    ] {
-        let (mut s, [target, _]) = woken(sender, call);
-        die(&mut s, 0, target);
-        let blame = explain(&s.end(), "target");
-        assert_eq!(sketch(&blame.cause.part), cause);
-        assert_eq!(text(&blame).contains("probably by a signal"), sender != "server");
-    }
-}
-
-/// Whoever stops a sleeping thread is not what it waited for.
-#[test]
-fn a_stopper_is_no_cause() {
-    let (mut s, [target, limiter]) = woken("limiter", "read");
-    s.leave(0, State::Stopped).at(300).wake(target, 0, Waker::Thread(limiter));
-    let blame = explain(&s.end(), "target");
-    assert_eq!(draw(&blame.breakdown), "Stopped 199, Unwoken 100, Running 1");
-}
-
-/// `sender` wakes `target` from a call at 900 ms. That runs for `work`, and sleeps in `next`.
-fn interrupted(call: &str, work: u64, next: &str) -> (Script, [Utid; 3]) {
+/// `target` sleeps in a call, while `sender` and `writer` run.
+fn asleep(call: &str) -> (Script, [Utid; 3]) {
     let mut s = Script::new(3);
     let [target, sender, writer] = ["target", "sender", "writer"].map(|name| s.thread(name));
     sleep_in(s.run(1, sender).run(2, writer).run(0, target), 0, call);
-    s.at(900 * MS).wake(target, 0, Waker::Thread(sender)).run(0, target);
-    sleep_in(s.at(900 * MS + work), 0, next);
-    s.at(1000 * MS);
     (s, [target, sender, writer])
 }
 
-/// A wait that goes on after a stranger's wakeup was all for what ends it, and a note says so.
-#[test]
-fn an_interrupted_wait_is_for_what_ends_it() {
-    for (call, next, is_timer) in [
-        ("read", "read", false),
-        ("poll", "poll", true),
-        ("futex", "futex", true),
-        ("poll", "restart_syscall", true),
-    ] {
-        let (mut s, [target, _, writer]) = interrupted(call, 50_000, next);
-        let waker = if is_timer { Waker::Timer } else { Waker::Thread(writer) };
-        let blame = explain(&s.wake(target, 0, waker).end(), "target");
-        let cause = if is_timer { "Timer 999950000" } else { "Running:writer 999950000" };
-        assert_eq!(sketch(&blame.cause.part), cause, "{call} {next}");
-        assert!(text(&blame).contains("A wakeup by sender (101) led to no work"), "{call} {next}");
-    }
-}
-
-/// A thread that takes small messages from many processes waited for each of them.
-#[test]
-fn many_senders_are_no_signals() {
-    let (mut s, [target, _, writer]) = interrupted("read", 50_000, "read");
-    sleep_in(s.wake(target, 0, Waker::Thread(writer)).run(0, target), 0, "read");
-    let events = s.at(1010 * MS).wake(target, 0, Waker::Timer).end();
-    assert_eq!(
-        draw(&explain(&events, "target").breakdown),
-        "Blocked:sender 900000000 [Running:sender 900000000], \
-         Blocked:writer 99950000 [Running:writer 99950000], Timer 10000000, Running 50000"
-    );
-}
-
-/// A small message early on does not make a later signal pass for another.
-#[test]
-fn a_long_wait_outweighs_earlier_messages() {
-    for (name, at) in [("stranger", 900), ("kill", 15)] {
-        let mut s = Script::new(3);
-        let [target, helper, sender] = ["target", "helper", name].map(|name| s.thread(name));
-        sleep_in(s.run(1, helper).run(2, sender).run(0, target), 0, "read");
-        for (ms, waker) in [(10, helper), (at, sender)] {
-            sleep_in(s.at(ms * MS).wake(target, 0, Waker::Thread(waker)).run(0, target), 0, "read");
-        }
-        let blame = explain(&s.at(1000 * MS).wake(target, 0, Waker::Timer).end(), "target");
-        assert_eq!(sketch(&blame.cause.part), "Timer 990000000", "{name}");
-    }
-}
-
-/// Whoever kills a thread does not inherit the wait that another had interrupted.
-#[test]
-fn a_killer_inherits_no_wait() {
-    let (mut s, [target, _, killer]) = interrupted("futex", 50_000, "futex");
-    die(s.wake(target, 0, Waker::Thread(killer)).run(0, target), 0, target);
-    assert!(!draw(&explain(&s.end(), "target").breakdown).contains("writer"));
-}
-
-/// Each child's SIGCHLD interrupts the same wait, even one that never ends.
-#[test]
-fn exiting_children_are_no_cause() {
-    let mut s = Script::new(2);
+/// `parent` sleeps in a call, while its children `short` and `long` run.
+fn parent_asleep(call: &str) -> (Script, [Utid; 3]) {
+    let mut s = Script::new(3);
     let parent = s.thread("parent");
-    sleep_in(s.run(0, parent), 0, "read");
-    for exit in [300, 600, 900] {
-        let child = s.thread("child");
+    let [short, long] = ["short", "long"].map(|name| {
+        let child = s.thread(name);
         if let [.., Event::Process(process), _] = &mut s.events[..] {
             process.parent = Some(Upid(0));
         }
-        s.run(1, child).at(exit * MS).wake(parent, 0, Waker::Thread(child));
-        die(&mut s, 1, child);
-        sleep_in(s.run(0, parent), 0, "read");
-    }
-    assert_eq!(draw(&explain(&s.at(1000 * MS).end(), "parent").breakdown), "Unwoken 1000000000");
+        child
+    });
+    sleep_in(s.run(1, short).run(2, long).run(0, parent), 0, call);
+    (s, [parent, short, long])
 }
 
-/// Where a stranger's wakeup may as well be a message, its sender is named with a doubt.
+fn cause(s: &mut Script, name: &str) -> String {
+    sketch(&explain(&s.end(), name).cause.part)
+}
+
+/// Whoever kills a thread is not what it waited for, unless it waited for a signal. The same wakeup
+/// without a signal is a reply.
 #[test]
-fn what_may_be_a_signal_is_in_doubt() {
-    for (work, next, ending) in [
-        (5 * MS, "read", Some(Waker::Timer)),
-        (50_000, "poll2", Some(Waker::Timer)),
-        (50_000, "read", Some(Waker::Softirq(Softirq(3)))),
-        (50_000, "read", Some(Waker::Thread(Utid(1)))),
-        (50_000, "read", None),
+fn a_killer_is_no_cause() {
+    for (call, is_signal, expected) in [
+        ("read", true, "Unwoken 100"),
+        ("pause", true, "Running:sender 100"),
+        ("read", false, "Running:sender 100"),
     ] {
-        let (mut s, [target, ..]) = interrupted("read", work, next);
-        ending.inspect(|&waker| _ = s.wake(target, 0, waker));
-        let text = text(&explain(&s.end(), "target"));
-        assert!(text.contains("target may have waited for sender (101)"), "{text}");
-        assert!(text.contains("If sender (101) only sent a signal"), "{text}");
+        let (mut s, [target, sender, _]) = asleep(call);
+        match is_signal {
+            true => signal(s.at(100), target, Waker::Thread(sender)),
+            false => s.at(100).wake(target, 0, Waker::Thread(sender)).run(0, target),
+        };
+        die(s.at(101), 0, target);
+        let blame = explain(&s.end(), "target");
+        assert_eq!(sketch(&blame.cause.part), expected);
+        assert_eq!(text(&blame).contains("with a signal"), expected.starts_with("Unwoken"));
     }
 }
 
-/// A server that was asked is blamed without doubt, however little its reply leads to. So is the
-/// sender of a signal that the thread waited for.
+/// However often signals and alarms interrupt a wait, it was all for what ends it.
 #[test]
-fn an_awaited_wakeup_is_in_no_doubt() {
-    for (call, asks) in [("poll", true), ("rt_sigtimedwait", false)] {
-        let mut s = Script::new(2);
-        let ([server], client) = (sleepers(&mut s, ["server"]), s.thread("client"));
-        s.run(0, client).wake(server, 1, if asks { Waker::Thread(client) } else { Waker::Timer });
-        sleep_in(s.run(1, server), 0, call);
-        sleep_in(s.at(900 * MS).wake(client, 0, Waker::Thread(server)).run(0, client), 0, call);
-        let text = text(&explain(&s.at(1000 * MS).wake(client, 0, Waker::Timer).end(), "client"));
-        assert!(text.contains("client waited for server") && !text.contains("signal"), "{text}");
+fn an_interrupted_wait_is_for_what_ends_it() {
+    let (mut s, [target, sender, writer]) = asleep("read");
+    for (ms, waker) in [(300, Waker::Thread(sender)), (600, Waker::Timer), (900, Waker::Interrupt)]
+    {
+        sleep_in(signal(s.at(ms * MS), target, waker), 0, "read");
     }
+    s.at(1000 * MS).wake(target, 0, Waker::Thread(writer));
+    assert_eq!(cause(&mut s, "target"), "Running:writer 1000000000");
+}
+
+/// A wait that a signal ended did not time out, unless the kernel went on with the same timeout.
+#[test]
+fn only_a_restart_shares_its_timeout() {
+    for (next, expected) in [("poll", "Unwoken 900"), ("restart_syscall", "Timer 1000")] {
+        let (mut s, [target, sender, _]) = asleep("poll");
+        sleep_in(signal(s.at(900), target, Waker::Thread(sender)), 0, next);
+        assert_eq!(cause(s.at(1000).wake(target, 0, Waker::Timer), "target"), expected);
+    }
+}
+
+/// After real work, or in another call, the next wait is a new one.
+#[test]
+fn a_signal_that_leads_to_work_ends_the_wait() {
+    for (work, next) in [(300, "read"), (0, "futex")] {
+        let (mut s, [target, sender, writer]) = asleep("read");
+        sleep_in(
+            signal(s.at(600 * MS), target, Waker::Thread(sender)).at((600 + work) * MS),
+            0,
+            next,
+        );
+        s.at(1000 * MS).wake(target, 0, Waker::Thread(writer));
+        assert_eq!(cause(&mut s, "target"), "Unwoken 600000000");
+    }
+}
+
+/// A stop and a freeze are time stopped, and the wait around them is for what ends it.
+#[test]
+fn a_stopper_is_no_cause() {
+    for is_freeze in [false, true] {
+        let (mut s, [target, sender, writer]) = asleep("read");
+        signal(s.at(500), target, Waker::Thread(sender));
+        match is_freeze {
+            true => sleep_in(&mut s, 0, SyscallId::FREEZER),
+            false => _ = s.leave(0, State::Stopped),
+        }
+        sleep_in(s.at(800).wake(target, 0, Waker::Thread(sender)).run(0, target), 0, "read");
+        let blame = explain(&s.at(1000).wake(target, 0, Waker::Thread(writer)).end(), "target");
+        assert_eq!(draw(&blame.breakdown), "Blocked:writer 700 [Running:writer 700], Stopped 300");
+        assert_eq!(text(&blame).contains("frozen"), is_freeze);
+    }
+}
+
+/// Two replies in a row are two waits, however little the first leads to.
+#[test]
+fn a_reply_is_no_signal() {
+    let (mut s, [target, sender, writer]) = asleep("read");
+    sleep_in(s.at(900).wake(target, 0, Waker::Thread(sender)).run(0, target), 0, "read");
+    s.at(1000).wake(target, 0, Waker::Thread(writer));
+    assert_eq!(cause(&mut s, "target"), "Running:sender 900");
+}
+
+/// A parent that only reaps one child and waits on was held up by the other all along.
+#[test]
+fn the_last_child_is_the_cause() {
+    for (call, is_signal) in [("wait4", false), ("pselect6", true), ("rt_sigsuspend", true)] {
+        let (mut s, [parent, short, long]) = parent_asleep(call);
+        for (ts, child) in [(900, short), (1000, long)] {
+            match is_signal {
+                true => signal(s.at(ts), parent, Waker::Thread(child)),
+                false => s.at(ts).wake(parent, 0, Waker::Thread(child)).run(0, parent),
+            };
+            sleep_in(&mut s, 0, if child == short { call } else { "exit" });
+        }
+        assert_eq!(cause(&mut s, "parent"), "Running:long 1000", "{call}");
+    }
+}
+
+/// A child whose exit lets its parent start something is a cause.
+#[test]
+fn a_child_that_frees_a_slot_is_a_cause() {
+    let (mut s, [parent, short, long]) = parent_asleep("wait4");
+    let next = s.thread("next");
+    s.at(900).wake(parent, 0, Waker::Thread(short)).run(0, parent);
+    sleep_in(s.wake(next, 1, Waker::Thread(parent)), 0, "wait4");
+    s.at(1000).wake(parent, 0, Waker::Thread(long));
+    assert_eq!(cause(&mut s, "parent"), "Running:short 900");
+}
+
+/// An event loop did not wait for a child whose exit changed nothing.
+#[test]
+fn an_idle_parent_blames_no_child() {
+    for ending in [Some(Waker::Timer), None] {
+        let (mut s, [parent, short, _]) = parent_asleep("epoll_wait");
+        sleep_in(signal(s.at(900), parent, Waker::Thread(short)), 0, "epoll_wait");
+        s.at(1000);
+        ending.inspect(|&waker| _ = s.wake(parent, 0, waker));
+        assert!(cause(&mut s, "parent").starts_with("Unwoken"));
+    }
+}
+
+/// A parent that sleeps again and again may be polling for its child, and is not told otherwise.
+#[test]
+fn a_sleeping_parent_may_poll() {
+    let (mut s, [parent, ..]) = parent_asleep("clock_nanosleep");
+    for ts in [250, 500, 750, 1000] {
+        sleep_in(s.at(ts).wake(parent, 0, Waker::Timer).run(0, parent), 0, "clock_nanosleep");
+    }
+    let text = text(&explain(&s.end(), "parent"));
+    assert!(text.contains("If parent polls for its child") && !text.contains("Nobody"), "{text}");
 }
