@@ -14,6 +14,8 @@ pub(super) struct Hindsight {
     pub woke: Option<Utid>,
     /// Its present sleep is being ended by a signal.
     pub is_signalled: bool,
+    /// It has been stopped since its last sleep, which wakes its parent to no purpose of its own.
+    pub was_stopped: bool,
     pub series: Option<Series>,
     pub retries: Option<Retries>,
     /// It was seen to poll in this call, so one timeout is enough.
@@ -35,7 +37,8 @@ impl Keeper {
             self.follow_series(sleep, until, changes, was_signalled);
         }
         if let Some(Watch { hindsight, .. }) = self.threads.get_mut(thread) {
-            (hindsight.ran, hindsight.woke, hindsight.is_signalled) = (Nanos::ZERO, None, false);
+            (hindsight.ran, hindsight.woke) = (Nanos::ZERO, None);
+            (hindsight.is_signalled, hindsight.was_stopped) = (false, false);
         }
     }
 

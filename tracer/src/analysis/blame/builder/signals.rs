@@ -42,11 +42,13 @@ impl Keeper {
         let (thread, call) = (sleep.thread, self.calls.get(sleep.syscall));
         let by_child = matches!(until, Until::WokenBy(waker) if self.is_child(waker, thread));
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(thread) else { return };
-        let (ran, woke, is_restart) = (hindsight.ran, hindsight.woke, call == Call::Restart);
+        let (ran, is_restart) = (hindsight.ran, call == Call::Restart);
+        let woke_nobody = hindsight.woke.is_none() || hindsight.was_stopped;
         let goes_on = |last: &mut Series| {
-            let did_nothing = woke.is_none() && ran <= HANDLING.max(Nanos(last.length.0 / 4));
+            let did_nothing = woke_nobody && ran <= HANDLING.max(Nanos(last.length.0 / 4));
             // A signal that it waits for next has nothing to do with a child that has exited.
-            let is_new_signal = call == Call::Signal && !by_child && until.is_a_thread();
+            let is_new_signal =
+                call == Call::Signal && !by_child && matches!(until, Until::WokenBy(_));
             did_nothing && (is_restart || last.syscall == sleep.syscall) && !is_new_signal
         };
         let last = hindsight.series.take_if(goes_on);
@@ -87,11 +89,5 @@ impl Keeper {
     fn is_child(&self, thread: Utid, of: Utid) -> bool {
         let process = self.history.catalog.processes.get(self.history.info(thread).upid);
         process.is_some_and(|process| process.parent == Some(self.history.info(of).upid))
-    }
-}
-
-impl Until {
-    fn is_a_thread(self) -> bool {
-        matches!(self, Self::WokenBy(_))
     }
 }

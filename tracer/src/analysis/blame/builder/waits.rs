@@ -118,6 +118,7 @@ impl Keeper {
             self.slept(blocked, until, first_change..self.changes(thread));
         } else if let Some(watch) = self.threads.get_mut(thread) {
             watch.hindsight.is_signalled = false;
+            watch.hindsight.was_stopped |= state == State::Stopped;
         }
     }
 

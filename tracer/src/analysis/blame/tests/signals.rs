@@ -99,7 +99,8 @@ fn a_stopper_is_no_cause() {
         signal(s.at(500), target, Waker::Thread(sender));
         match is_freeze {
             true => sleep_in(&mut s, 0, SyscallId::FREEZER),
-            false => _ = s.leave(0, State::Stopped),
+            // It tells its parent.
+            false => _ = s.wake(sender, 1, Waker::Thread(target)).leave(0, State::Stopped),
         }
         sleep_in(s.at(800).wake(target, 0, Waker::Thread(sender)).run(0, target), 0, "read");
         let blame = explain(&s.at(1000).wake(target, 0, Waker::Thread(writer)).end(), "target");
