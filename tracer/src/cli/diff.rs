@@ -1,12 +1,12 @@
 //! `schedtrace diff`.
 
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 
+use super::values::parse_count;
 use crate::analysis::{diff, summary};
 use crate::output;
 use crate::timeline::Nanos;
@@ -24,8 +24,8 @@ pub struct Args {
     json: bool,
 
     /// Findings and pools to show
-    #[arg(long, value_name = "N", default_value = "10", conflicts_with = "json")]
-    top: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value = "10", value_parser = parse_count::<usize>, conflicts_with = "json")]
+    top: usize,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let diff = diff::compare(&before, &after);
     super::print(|out| match args.json {
         true => output::json::write(out, &diff),
-        false => out.write_all(output::diff(&diff, paths, args.top.get()).as_bytes()),
+        false => out.write_all(output::diff(&diff, paths, args.top).as_bytes()),
     })?;
     Ok(ExitCode::SUCCESS)
 }

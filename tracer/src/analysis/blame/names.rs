@@ -6,6 +6,7 @@ use super::history::History;
 use super::model::*;
 use crate::analysis::summary::policy_name;
 use crate::analysis::wanted::stem;
+use crate::text::interrupts;
 use crate::timeline::*;
 
 /// What Docker, containerd, CRI-O, Podman or LXC calls the innermost container on a cgroup's path.
@@ -75,11 +76,10 @@ impl History {
 
     pub(super) fn interrupt(&self, waker: Waker) -> Option<String> {
         match waker {
-            Waker::Irq(line) => Some(crate::text::interrupts::irq(
-                line,
-                self.catalog.irqs.get(&line).map(|it| &**it),
-            )),
-            Waker::Softirq(vector) => vector.name().map(|name| format!("softirq {name}")),
+            Waker::Irq(line) => {
+                Some(interrupts::irq(line, self.catalog.irqs.get(&line).map(|it| &**it)))
+            }
+            Waker::Softirq(vector) => Some(interrupts::softirq(vector)),
             _ => None,
         }
     }

@@ -14,7 +14,7 @@ use super::tracks::Tracks;
 use crate::analysis::summary::Gap;
 use crate::fxt::{self, Ahead, ReadOutcome, Taps};
 use crate::prefetch::prefetch;
-use crate::text::escape;
+use crate::text::{escape, interrupts};
 use crate::timeline::*;
 
 /// At 32 bytes each. It keeps every row's id within 32 bits.
@@ -176,9 +176,10 @@ impl Loader {
             thread.cgroup = thread.context.cgroup.and_then(|id| paths.get(&id).cloned());
         }
         let irqs = (catalog.irqs.iter())
-            .map(|(&line, name)| (Waker::Irq(line), format!("irq {line} {name}")));
-        let softirqs = (Softirq::NAMES.iter().zip(0..))
-            .map(|(name, vector)| (Waker::Softirq(Softirq(vector)), format!("softirq {name}")));
+            .map(|(&line, name)| (Waker::Irq(line), interrupts::irq(line, Some(name))));
+        let softirqs = (0..Softirq::NAMES.len() as u32)
+            .map(Softirq)
+            .map(|vector| (Waker::Softirq(vector), interrupts::softirq(vector)));
         rows.interrupts = irqs.chain(softirqs).chain([(Waker::Timer, "timer".into())]).collect();
     }
 }

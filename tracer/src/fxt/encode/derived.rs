@@ -3,6 +3,7 @@
 use super::text::bounded;
 use super::*;
 use crate::fxt::wire::{ObjectType, ThreadState};
+use crate::text::interrupts;
 
 /// Only a switch to idle changes the state of one thread and no other. Made on this CPU, which no
 /// machine has, it says nothing false of a real one.
@@ -179,15 +180,12 @@ impl Encoder {
 
     #[inline(never)]
     pub(super) fn irq_stand_in(&mut self, line: IrqLine) -> Koid {
-        self.stand_in(koid::irq(line), || format!("<irq {line}>"))
+        self.stand_in(koid::irq(line), || format!("<{}>", interrupts::irq(line, None)))
     }
 
     #[inline(never)]
     pub(super) fn softirq_stand_in(&mut self, vector: Softirq) -> Koid {
-        self.stand_in(koid::softirq(vector), || match vector.name() {
-            Some(name) => format!("<softirq {name}>"),
-            None => format!("<softirq {vector}>"),
-        })
+        self.stand_in(koid::softirq(vector), || format!("<{}>", interrupts::softirq(vector)))
     }
 
     fn stand_in(&mut self, koid: Koid, name: impl FnOnce() -> String) -> Koid {

@@ -2,6 +2,7 @@
 //! viewers do not draw, with the timestamp in place of its pointer.
 
 use super::*;
+use crate::text::interrupts;
 
 /// The thread table entry of the pseudo-process, to which notes belong.
 pub const SYSTEM_INDEX: u8 = 1;
@@ -84,7 +85,8 @@ impl Encoder {
             }
             Event::Irq { line, ref name } => {
                 self.definition(Key::Irq).unsigned(Key::Line, line.0).text(Key::Name, name);
-                self.name_stand_in(koid::irq(line), &format!("<irq {line} {name}>"));
+                let name = format!("<{}>", interrupts::irq(line, Some(name)));
+                self.name_stand_in(koid::irq(line), &name);
             }
             Event::Cgroup(ref info) => {
                 self.definition(Key::Cgroup)
