@@ -1,8 +1,11 @@
 //! Finds the kernel's layouts in its BTF. No offset rests on a version, since vendors backport.
 
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
+use memmap2::MmapOptions;
 use object::{Object, ObjectSection};
 use procfs::KernelVersion;
 use schedtrace_common::{ABSENT, Bit, Hierarchy, Layout};
@@ -19,11 +22,19 @@ const COMPAT_FLAG: (&str, u32) = if cfg!(target_arch = "x86_64") {
 };
 
 /// Reads raw BTF, or the `.BTF` section of a vmlinux file.
-pub fn read_btf(path: &Path) -> Result<Vec<u8>> {
-    let bytes = std::fs::read(path)?;
+pub fn read_btf(path: &Path) -> Result<Bytes> {
+    // Linux 6.16 and later can map their own, which saves a tenth of start-up.
+    if path == RUNNING_KERNEL_BTF
+        // SAFETY: the kernel's types never change.
+        && let Ok(mapped) = unsafe { MmapOptions::new().map_copy_read_only(&File::open(path)?) }
+    {
+        return Ok(Bytes::from_owner(mapped));
+    }
+    let bytes = Bytes::from(std::fs::read(path)?);
     match object::File::parse(&*bytes) {
         Ok(elf) => {
-            Ok(elf.section_by_name(".BTF").context("it has no .BTF section")?.data()?.to_vec())
+            Ok(bytes
+                .slice_ref(elf.section_by_name(".BTF").context("it has no .BTF section")?.data()?))
         }
         Err(_) => Ok(bytes),
     }
