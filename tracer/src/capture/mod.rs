@@ -79,12 +79,15 @@ pub struct Health {
 /// Where a source's events go.
 pub trait EventSink {
     fn emit(&mut self, event: Event);
-    /// The two frequent events have a way in of their own, which a sink can make quicker.
+    /// The frequent events have a way in of their own, which a sink can make quicker.
     fn switch(&mut self, switch: Switch) {
         self.emit(Event::Switch(switch));
     }
     fn wake(&mut self, wake: Wake) {
         self.emit(Event::Wake(wake));
+    }
+    fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu) {
+        self.emit(Event::Migrate { ts, thread, to });
     }
     /// Events of this thread are about to come, so its data is worth fetching into the cache.
     fn expect(&self, _thread: Utid) {}

@@ -77,15 +77,19 @@ impl Stages {
         self.observers.encoder.wake(wake);
     }
 
+    #[inline(always)]
+    pub fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu) {
+        self.tracker.migrate(ts, thread, to, &mut self.observers);
+        self.observers.sum_up(|summary| summary.event(&Event::Migrate { ts, thread, to }));
+        self.observers.encoder.migrate(ts, thread, to);
+    }
+
     pub fn event(&mut self, event: &Event) {
         if let Event::Start(trace) = event {
             self.lap.1 = trace.ts;
         }
         self.tracker.apply(event, &mut self.observers);
-        match event {
-            Event::Migrate { .. } => self.observers.sum_up(|summary| summary.event(event)),
-            _ => self.observers.summary.event(event),
-        }
+        self.observers.summary.event(event);
         self.observers.encoder.event(event);
     }
 

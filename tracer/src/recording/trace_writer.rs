@@ -160,6 +160,7 @@ impl EventSink for TraceWriter {
         match event {
             Event::Switch(switch) => return self.switch(switch),
             Event::Wake(wake) => return self.wake(wake),
+            Event::Migrate { ts, thread, to } => return self.migrate(ts, thread, to),
             Event::End(end) => return self.end(*end),
             // A definition explains events that are in the file already.
             _ if self.is_full && (event.ts().is_some() || self.room() < RESERVE) => return,
@@ -182,6 +183,14 @@ impl EventSink for TraceWriter {
     fn wake(&mut self, wake: Wake) {
         if !self.is_full {
             self.stages.wake(&wake);
+            self.check_room();
+        }
+    }
+
+    #[inline(always)]
+    fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu) {
+        if !self.is_full {
+            self.stages.migrate(ts, thread, to);
             self.check_room();
         }
     }

@@ -20,9 +20,10 @@ pub const MARGIN: Duration = Duration::from_millis(10);
 /// How long a stop waits for something that has stalled.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 const MOST_WAITING_NOTES: usize = 1 << 16;
-/// Slots are handed on this many at a time, so that the merge and its consumer each have the cache
-/// for a while.
-const BATCH: usize = 4096;
+/// Slots are handed on in batches, so that the merge and its consumer each have the cache for a
+/// while. With few rings the merge needs little of it, and a short batch stays there.
+const BATCH_PER_RING: usize = 16;
+const BATCH_BOUNDS: (usize, usize) = (128, 4096);
 
 /// One CPU's slots, in order of time.
 pub trait Ring {
@@ -155,9 +156,10 @@ impl<Note> Merge<Note> {
         consumer: &mut impl Consumer<Note>,
     ) -> bool {
         let next_note = self.notes.front().map_or(Timestamp::MAX, |(ts, _)| *ts);
-        self.fill_batch(rings, next_note.min(watermark + Nanos(1)));
+        let most = (rings.len() * BATCH_PER_RING).clamp(BATCH_BOUNDS.0, BATCH_BOUNDS.1);
+        self.fill_batch(rings, most, next_note.min(watermark + Nanos(1)));
         consumer.slots(&self.batch);
-        if self.batch.len() == BATCH {
+        if self.batch.len() == most {
             return true;
         }
         let Some((ts, note)) = self.notes.pop_front_if(|(ts, _)| *ts <= watermark) else {
@@ -169,9 +171,9 @@ impl<Note> Merge<Note> {
     }
 
     #[inline(never)]
-    fn fill_batch(&mut self, rings: &mut [impl Ring], end: Timestamp) {
+    fn fill_batch(&mut self, rings: &mut [impl Ring], most: usize, end: Timestamp) {
         self.batch.clear();
-        for _ in 0..BATCH {
+        for _ in 0..most {
             let Some(cpu) = self.heads.winner() else { return };
             let ring = &mut rings[cpu.index()];
             let Some(slot) = ring.peek(0) else { return };

@@ -197,7 +197,7 @@ impl<S: EventSink> Normaliser<S> {
         task.set_state(task.state, to, &mut self.cpus);
         task.stayed_put = stayed_put;
         if let Some(thread) = task.traced().filter(|_| self.live) {
-            self.sink.emit(Event::Migrate { ts, thread, to });
+            self.sink.migrate(ts, thread, to);
         }
         self.reached_queue(ts, key, to);
         if self.host.info.scoped {

@@ -22,9 +22,7 @@ impl Encoder {
             Event::Enqueue { ts, thread, cpu } => {
                 self.thread_note(Key::Enqueue, ts, thread).unsigned(Key::Cpu, cpu.0);
             }
-            Event::Migrate { ts, thread, to } => {
-                self.thread_note(Key::Migrate, ts, thread).unsigned(Key::Cpu, to.0);
-            }
+            Event::Migrate { ts, thread, to } => self.migrate(ts, thread, to),
             Event::Throttle { ts, thread, by } => {
                 let mut note = self.thread_note(Key::Throttle, ts, thread);
                 note.optional(RecordWriter::unsigned, Key::Cgroup, by.map(|id| id.0));
@@ -113,6 +111,11 @@ impl Encoder {
             Event::Trigger(ref trigger) => self.trigger(trigger),
             Event::End(ref end) => self.end(end),
         }
+    }
+
+    #[inline(always)]
+    pub fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu) {
+        self.thread_note(Key::Migrate, ts, thread).unsigned(Key::Cpu, to.0);
     }
 
     /// A counter record. Its category is the kind of owner, and its id says which one.

@@ -233,7 +233,7 @@ impl Tracker {
     }
 
     #[inline(never)]
-    fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu, observer: &mut impl Observer) {
+    pub fn migrate(&mut self, ts: Timestamp, thread: Utid, to: Cpu, observer: &mut impl Observer) {
         let ts = self.advance(ts);
         let Some(track) = self.threads.get_mut(thread) else { return };
         if !self.catalog.trace.sees.only_totals {

@@ -148,6 +148,7 @@ impl ThreadTrack {
     }
 
     /// Goes on with a wait for a CPU on other terms. Does nothing to a thread that is not waiting.
+    #[inline(always)]
     pub fn change_wait(
         &mut self,
         ts: Timestamp,
