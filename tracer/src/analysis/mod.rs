@@ -12,12 +12,10 @@ pub mod sql;
 pub mod summary;
 mod trigger;
 mod usage;
-mod wanted;
 mod window;
 
 pub use catch::Catch;
 pub use latency::{Latency, WaitBucket};
 pub use moment::{Moment, wall_time};
 pub use trigger::{Triggered, Victim};
-pub use wanted::Wanted;
 pub use window::{Bounds, Window};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Window;
-use super::summary::{Companion, Filter, is_recorder, pool_name};
+use super::summary::{Companion, Filter};
 use crate::timeline::*;
 
 #[derive(Debug, Default)]
@@ -48,7 +48,7 @@ pub struct OffCpuBuilder {
 struct Waiter {
     name: Name,
     is_chosen: bool,
-    is_kernel: bool,
+    is_background: bool,
     ran: bool,
     waits: FxHashMap<Place, Nanos>,
 }
@@ -62,13 +62,13 @@ impl OffCpuBuilder {
     fn retire(&mut self, thread: Utid) {
         let is_wanted = |it: &Waiter| it.is_chosen && !it.waits.is_empty();
         let Some(waiter) = self.living.remove(thread).filter(is_wanted) else { return };
-        let key = pool_name(&waiter.name);
+        let key = waiter.name.pool();
         let new = || BlockedPool { name: waiter.name.clone(), waits: FxHashMap::default() };
         let pool = self.pools.entry(key.clone()).or_insert_with(new);
         if pool.name != waiter.name {
             pool.name = key;
         }
-        let is_at_work = waiter.ran && !waiter.is_kernel && !is_recorder(&waiter.name);
+        let is_at_work = waiter.ran && !waiter.is_background;
         for (place, time) in waiter.waits {
             *pool.waits.entry(Place { is_at_work, ..place }).or_default() += time;
         }
@@ -120,7 +120,7 @@ impl Companion for OffCpuBuilder {
             Event::Thread(info) => {
                 let waiter = self.living.get_or_insert_with(info.utid, Waiter::default);
                 waiter.name.clone_from(&info.name);
-                waiter.is_kernel = info.kernel_thread;
+                waiter.is_background = info.kernel_thread || info.recorder;
                 waiter.is_chosen = self.filter.passes_in(info, catalog);
             }
             Event::Exit { thread, .. } => self.retire(*thread),

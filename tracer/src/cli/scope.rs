@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     interval: Option<Duration>,
 
-    /// Sample no counters of this thread, given by tid or name
+    /// Sample no counters of these threads: a tid, a name, or a pattern such as 'worker-*'
     #[arg(long, value_name = "THREAD")]
     exclude: Vec<OsString>,
 
@@ -119,7 +119,7 @@ impl Args {
             counters: counters::Config {
                 selection: self.counters,
                 interval: self.interval,
-                exclude: self.exclude.iter().collect(),
+                exclude: self.exclude.iter().map(|it| it.as_encoded_bytes().into()).collect(),
                 ..counters::Config::default()
             },
             enqueue: self.enqueue,

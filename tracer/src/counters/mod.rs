@@ -3,7 +3,6 @@
 
 mod budget;
 mod changes;
-mod exclude;
 mod load;
 mod open_files;
 mod pace;
@@ -16,7 +15,6 @@ mod table;
 
 pub(crate) use budget::Budget;
 pub use changes::Changes;
-pub use exclude::Exclude;
 pub use load::LoadMeter;
 pub(crate) use open_files::{OpenFiles, descriptor_limit};
 pub use reader::Target;

@@ -11,9 +11,10 @@ use anyhow::{Context, Result};
 
 use super::reader::LACKING;
 use super::schedule::{SLOWED, Schedule};
-use super::{Exclude, Selection, Target};
+use super::{Selection, Target};
 use crate::clock;
-use crate::timeline::{Owner, Sample};
+use crate::text::wanted::Wanted;
+use crate::timeline::{Name, Owner, Sample, Tid};
 
 const QUEUED_EXITS: usize = 4096;
 const QUEUED_BATCHES: usize = 256;
@@ -29,7 +30,8 @@ pub struct Config {
     pub interval: Option<Duration>,
     /// Sampling is to go on for weeks, and so takes less CPU time unless the user chose the interval.
     pub is_frugal: bool,
-    pub exclude: Exclude,
+    /// The threads to leave unsampled.
+    pub exclude: Vec<Wanted>,
 }
 
 impl Default for Config {
@@ -39,12 +41,16 @@ impl Default for Config {
             selection: Selection::default(),
             interval: None,
             is_frugal: false,
-            exclude: Exclude::default(),
+            exclude: Vec::new(),
         }
     }
 }
 
 impl Config {
+    pub fn excludes(&self, tid: Option<Tid>, name: &Name) -> bool {
+        self.exclude.iter().any(|wanted| wanted.names(tid, name) || wanted.typed == *name)
+    }
+
     /// Whether a notice only says that the defaults could not be met in full.
     pub fn is_routine(&self, notice: &str) -> bool {
         let names = |of: &Selection| of.iter().map(|(_, it)| it.name).collect::<Vec<_>>();

@@ -11,7 +11,7 @@ use super::budget::Budget;
 use super::pace::Pace;
 use super::reader::Reader;
 use super::sampler::Link;
-use super::{Config, Exclude, Finished, Target};
+use super::{Config, Finished, Target};
 use crate::clock::{self, now};
 use crate::timeline::{Nanos, Owner, Sample, Timestamp, Upid, Utid};
 
@@ -30,7 +30,7 @@ const BATCH_LEN: usize = 512;
 pub(super) struct Schedule {
     link: Link,
     reader: Reader,
-    exclude: Exclude,
+    config: Config,
     interval: Nanos,
     share: f64,
     budget: Budget,
@@ -76,7 +76,7 @@ impl Schedule {
         Self {
             link,
             reader,
-            exclude: config.exclude,
+            config,
             interval,
             share,
             budget: Budget::new(share, now),
@@ -117,7 +117,7 @@ impl Schedule {
         {
             let wanted = targets
                 .into_iter()
-                .filter(|target| !self.exclude.matches(Some(target.tid), &target.name));
+                .filter(|target| !self.config.excludes(Some(target.tid), &target.name));
             let waiting = wanted.map(|target| (target.thread, target)).collect();
             self.threads.begin_round(now());
             self.sweep = Some(Sweep { waiting, processes_read: FxHashSet::default() });

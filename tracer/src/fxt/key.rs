@@ -21,9 +21,9 @@ keys! {
     // Further arguments.
     Affinity, BootOffsetNs, BuildId, Cpu, Created, Cumulative, CutShort, Derived, Description, Edge,
     Function, FunctionHex, Host, Id, InScope, Kernel, KernelThread, Line, Lost, Module, ModuleHex,
-    Name, NameHex, Nice, Offset, Parent, Path, PathHex, PeriodNs, Pid, Policy, Reason, Role,
-    RunningNs, RuntimeNs, Scope, Scoped, Sees, Source, State, StayedPut, String, Switches, Text,
-    Thread, Tid, Ts, Unit, Value, Version, WaitingNs, WallOffsetNs,
+    Name, NameHex, Nice, Offset, Parent, Path, PathHex, PeriodNs, Pid, Policy, Reason, Recorder,
+    Role, RunningNs, RuntimeNs, Scope, Scoped, Sees, Source, State, StayedPut, String, Switches,
+    Text, Thread, Tid, Ts, Unit, Value, Version, WaitingNs, WallOffsetNs,
     // Further values and categories.
     Running, Runnable, Preempted, Waking, Sleeping, Uninterruptible, UninterruptibleIo, Stopped,
     Traced, Dead, Zombie, Idle, Parked, Unknown, User, WakerKernel, WakerUser, Ebpf, Foreign,

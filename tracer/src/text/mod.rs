@@ -1,6 +1,7 @@
-//! Names and quantities as text, for every layer that words an error or a notice.
+//! Names and quantities to and from text, for every layer that takes an option or words an error.
 
 pub mod escape;
 pub mod interrupts;
 pub mod shorten;
 pub mod units;
+pub mod wanted;

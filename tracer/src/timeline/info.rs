@@ -66,6 +66,14 @@ pub struct Visibility {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(pub Box<[u8]>);
 
+impl Name {
+    /// The name with each run of digits as one `*`.
+    pub fn pool(&self) -> Self {
+        let runs = self.0.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+        Self(runs.map(|run| if run[0].is_ascii_digit() { b'*' } else { run[0] }).collect())
+    }
+}
+
 impl From<&[u8]> for Name {
     fn from(bytes: &[u8]) -> Self {
         Self(bytes.into())
@@ -100,6 +108,8 @@ pub struct ThreadInfo {
     /// It changes if the thread enters or leaves a traced cgroup.
     pub in_scope: bool,
     pub kernel_thread: bool,
+    /// It belongs to the process that made this trace.
+    pub recorder: bool,
     pub context: Context,
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::history::History;
 use super::model::*;
 use crate::analysis::summary::policy_name;
-use crate::analysis::wanted::stem;
 use crate::text::interrupts;
+use crate::text::wanted::stem;
 use crate::timeline::*;
 
 /// What Docker, containerd, CRI-O, Podman or LXC calls the innermost container on a cgroup's path.

@@ -8,9 +8,9 @@ use anyhow::{Result, anyhow, bail};
 use super::episodes::Hindrance;
 use super::history::{Doing, History, length};
 use super::model::{Choice, Note};
-use crate::analysis::Wanted;
 use crate::analysis::context::SCHED_IDLE;
 use crate::text::escape;
+use crate::text::wanted::Wanted;
 use crate::timeline::*;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -162,10 +162,7 @@ impl History {
             }
         }
         let info = self.info(thread);
-        let process = self.catalog.processes.get(info.upid);
-        let is_recorder =
-            process.is_some_and(|it| *it.name.0 == *env!("CARGO_PKG_NAME").as_bytes());
         let is_background = info.kernel_thread || info.context.policy == Some(SCHED_IDLE);
-        (!is_recorder && !is_background, lost, ran)
+        (!info.recorder && !is_background, lost, ran)
     }
 }

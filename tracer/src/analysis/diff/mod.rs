@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use self::rules::{changes, least_one_off, presence};
-use super::summary::{Activity, Held, Holder, PoolSummary, Summary, Threads, is_recorder};
+use super::summary::{Activity, Held, Holder, PoolSummary, Summary, Threads};
 use crate::timeline::{Name, Nanos};
 
 const SECOND: u128 = 1_000_000_000;
@@ -110,7 +110,7 @@ pub fn compare(before: &Summary, after: &Summary) -> Diff {
             pools.entry(&pool.threads.pool).or_default()[side] = Some(pool);
         }
     }
-    pools.retain(|name, _| !is_recorder(name));
+    pools.retain(|_, sides| !sides.iter().flatten().any(|pool| pool.recorder));
     let (mut findings, mut diffs) = (Vec::new(), Vec::new());
     for (name, sides) in pools {
         let [old, new] = sides.map(|pool| pool.map(|pool| rates(pool, tells_apart)));

@@ -166,6 +166,9 @@ pub(super) struct Rare {
     pub spent: Spent,
     /// Its longest uninterruptible wait.
     pub worst_stuck: Wait,
+    /// Its stops that ended. One that did not is a job that someone has put aside.
+    pub stopped: Nanos,
+    pub worst_stop: Wait,
     pub first_seen: Timestamp,
     pub glimpse: Option<Glimpse>,
     pub ledger: Ledger,

@@ -1,6 +1,6 @@
 //! The threads that a summary is about.
 
-use crate::analysis::Wanted;
+use crate::text::wanted::Wanted;
 use crate::timeline::{Catalog, Pid, ThreadInfo};
 
 /// A thread passes if it matches one of each list that is not empty.

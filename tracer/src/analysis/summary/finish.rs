@@ -96,7 +96,8 @@ impl SummaryBuilder {
         let summarise = |mut account: Box<ThreadAccount>| {
             let in_scope = account.was_in_scope;
             let is_detailed = in_scope && !self.brief;
-            let ThreadInfo { utid, upid, tid, name, kernel_thread, context, .. } = *account.info;
+            let ThreadInfo { utid, upid, tid, name, kernel_thread, recorder, context, .. } =
+                *account.info;
             ThreadSummary {
                 utid,
                 upid,
@@ -105,6 +106,7 @@ impl SummaryBuilder {
                 name,
                 in_scope,
                 kernel_thread,
+                recorder,
                 activity: account.totals.activity(self.catalog.trace.sees, in_scope),
                 policy: context.policy.and_then(naming::policy),
                 nice: context.nice,

@@ -68,6 +68,7 @@ impl SummaryBuilder {
                 let Interval { start, clipped, .. } = *interval;
                 account.rare.worst_stuck = Wait { start, length, clipped };
             }
+            (Bucket::Other, _) => add_stop(account, &{ *interval }),
             _ => {}
         }
         if bucket.is_off_queue() && interval.end_state == Some(State::Running) {
@@ -121,6 +122,18 @@ impl SummaryBuilder {
 #[inline(never)]
 fn add_blockage(account: &mut ThreadAccount, blockage: Blockage, length: Nanos) {
     account.blocked.add(blockage, Tally::of(length));
+}
+
+#[inline(never)]
+fn add_stop(account: &mut ThreadAccount, interval: &Interval) {
+    let Interval { state, end_state, start, clipped, .. } = *interval;
+    if matches!(state, State::Stopped | State::Traced) && end_state.is_some() {
+        let (rare, length) = (&mut account.rare, interval.duration());
+        rare.stopped += length;
+        if length > rare.worst_stop.length {
+            rare.worst_stop = Wait { start, length, clipped };
+        }
+    }
 }
 
 #[inline(never)]

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::is_recorder;
 use super::model::{Held, Holder, Threads};
 use crate::prefetch::prefetch;
 use crate::timeline::*;
@@ -59,8 +58,7 @@ impl Members {
         let pool = self.names[name.0 as usize].1;
         let was_in_scope = info.in_scope || self.was_in_scope(info.utid);
         let (utid, upid, tid) = (Some(info.utid), info.upid, info.tid);
-        let who =
-            Who { pool, name, utid, upid, tid, was_in_scope, is_recorder: is_recorder(&info.name) };
+        let who = Who { pool, name, utid, upid, tid, was_in_scope, is_recorder: info.recorder };
         self.threads.insert(info.utid, who);
         who
     }
@@ -94,7 +92,7 @@ impl Members {
         if let Some(&id) = self.ids.get(name) {
             return id;
         }
-        let pattern = pattern(name);
+        let pattern = name.pool();
         let pool = match (pattern != *name, self.names.len() >= MOST_NAMES) {
             (true, true) => return self.intern(&pattern),
             (false, true) if *name.0 != *b"*" => return self.intern(&"*".into()),
@@ -126,12 +124,6 @@ impl Members {
         let [pool, name] = [who.pool, who.name].map(|id| (*self.names[id.0 as usize].0).clone());
         Threads { pool, name, tid: who.tid, several: who.utid.is_none() }
     }
-}
-
-/// The name with each run of digits as one `*`.
-pub fn pattern(name: &Name) -> Name {
-    let runs = name.0.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-    Name(runs.map(|run| if run[0].is_ascii_digit() { b'*' } else { run[0] }).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

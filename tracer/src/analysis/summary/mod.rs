@@ -30,7 +30,6 @@ pub use self::filter::Filter;
 pub use self::findings::{CgroupQuota, Finding, FindingKind, Victims};
 use self::holders::Sampled;
 use self::intervals::cpu_account;
-pub use self::members::pattern as pool_name;
 pub use self::model::*;
 pub use self::naming::policy as policy_name;
 use self::self_check::Checker;
@@ -38,11 +37,6 @@ pub use self::self_check::{Disagreement, SelfCheck, Verdict};
 use super::latency::Wait;
 use super::{Triggered, Victim, Window};
 use crate::timeline::*;
-
-/// Whether the thread or pool of this name is schedtrace's own.
-pub fn is_recorder(name: &Name) -> bool {
-    name.0.starts_with(b"schedtrace")
-}
 
 /// Give each event to `Tracker::apply` with this as the observer, and then to `event`. If the
 /// stream has no `End`, call `Tracker::finish` before `finish`.

@@ -120,6 +120,7 @@ pub struct ThreadSummary {
     /// At any time. If not, only its runs in a target's way were seen.
     pub in_scope: bool,
     pub kernel_thread: bool,
+    pub recorder: bool,
     #[serde(flatten)]
     pub activity: Activity,
     pub policy: Option<&'static str>,
@@ -221,6 +222,7 @@ pub struct PoolSummary {
     #[serde(flatten)]
     pub threads: Threads,
     pub kernel_thread: bool,
+    pub recorder: bool,
     /// From the first sight of one to the last, or their known time if that is less.
     pub present_ns: Nanos,
     #[serde(flatten)]

@@ -14,6 +14,7 @@ pub(super) struct Pools(BTreeMap<NameId, PoolAccount>);
 struct PoolAccount {
     who: Who,
     kernel_thread: bool,
+    recorder: bool,
     first_seen: Timestamp,
     last_seen: Timestamp,
     group: GroupAccount,
@@ -22,13 +23,14 @@ struct PoolAccount {
 
 impl Pools {
     pub fn add(&mut self, thread: &ThreadAccount, first_seen: Timestamp, last_seen: Timestamp) {
-        let (who, kernel_thread) = (thread.who, thread.info.kernel_thread);
+        let (who, &ThreadInfo { kernel_thread, recorder, .. }) = (thread.who, &*thread.info);
         let pool = self.0.entry(who.pool).or_insert_with(|| {
             let (group, suspects) = Default::default();
-            PoolAccount { who, kernel_thread, first_seen, last_seen, group, suspects }
+            PoolAccount { who, kernel_thread, recorder, first_seen, last_seen, group, suspects }
         });
         pool.who.join(who);
         pool.kernel_thread &= kernel_thread;
+        pool.recorder &= recorder;
         pool.first_seen = pool.first_seen.min(first_seen);
         pool.last_seen = pool.last_seen.max(last_seen);
         pool.group.add(&thread.totals);
@@ -42,6 +44,7 @@ impl Pools {
             PoolSummary {
                 threads: members.describe(pool.who),
                 kernel_thread: pool.kernel_thread,
+                recorder: pool.recorder,
                 present_ns: seen.min(pool.last_seen - pool.first_seen),
                 group,
                 held_by: pool.suspects.describe(members),

@@ -40,8 +40,7 @@ impl<S: EventSink> Normaliser<S> {
         if self
             .options
             .counters
-            .exclude
-            .matches((record.tid != 0).then_some(Tid(record.tid)), &name_of(&record.name))
+            .excludes((record.tid != 0).then_some(Tid(record.tid)), &name_of(&record.name))
         {
             return;
         }

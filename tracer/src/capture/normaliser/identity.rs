@@ -148,6 +148,7 @@ impl<S: EventSink> Normaliser<S> {
             name: name_of(&record.name),
             in_scope: task.in_scope,
             kernel_thread: record.flags & PF_KTHREAD != 0,
+            recorder: record.pid == self.host.own_pid.0,
             context: Context {
                 policy: Some(record.policy),
                 nice: Some(record.nice),

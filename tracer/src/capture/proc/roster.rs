@@ -111,7 +111,18 @@ impl<S: EventSink> Roster<S> {
             (member.identity, member.in_scope) = (identity.clone(), in_scope);
             let Identity { name, kernel_thread, context, .. } = identity.clone();
             let (utid, tid) = (member.utid, Some(tid));
-            let info = ThreadInfo { ts, utid, upid, tid, name, in_scope, kernel_thread, context };
+            let recorder = identity.id.pid == Pid(std::process::id());
+            let info = ThreadInfo {
+                ts,
+                utid,
+                upid,
+                tid,
+                name,
+                in_scope,
+                kernel_thread,
+                recorder,
+                context,
+            };
             self.sink.emit(Event::Thread(info.into()));
         }
         self.threads.get_mut(&tid).expect("it has been declared")
@@ -166,7 +177,7 @@ impl<S: EventSink> Roster<S> {
         usages.into_iter().flatten().for_each(|usage| self.sink.emit(Event::Usage(usage.into())));
 
         let (tid, pid, name) = (identity.id.tid, identity.id.pid, &identity.name);
-        if self.options.counters.exclude.matches(Some(tid), name) {
+        if self.options.counters.excludes(Some(tid), name) {
             return;
         }
         for (counter, value) in self.options.counters.selection.pick(&counts) {

@@ -48,12 +48,14 @@ fn task_counts_use_the_selections_ids() {
     assert_eq!(select("state,schedstat").pick(&counts).collect::<Vec<_>>(), [(CounterId(1), 1)]);
 }
 
-/// A thread is excluded by its tid, its name, or the long name that the kernel cut.
+/// A thread is excluded by its tid, its name, its pool, or the long name that the kernel cut.
 #[test]
 fn exclusion_is_by_tid_or_name() {
-    let exclude = Exclude::from_iter(["42", "gc", "a-very-long-thread-name"]);
-    let matches = |tid: Option<u32>, name: &str| exclude.matches(tid.map(Tid), &name.into());
+    let exclude = ["42", "gc", "a-very-long-thread-name", "pool-*-io"].map(Into::into).into();
+    let config = Config { exclude, ..Config::default() };
+    let matches = |tid: Option<u32>, name: &str| config.excludes(tid.map(Tid), &name.into());
     assert!(matches(Some(42), "x") && matches(None, "gc") && matches(Some(1), "a-very-long-thr"));
+    assert!(matches(None, "pool-12-io") && matches(None, "42"));
     assert!(!matches(None, "x") && !matches(Some(1), "gc2") && !matches(Some(1), "a-very"));
 }
 

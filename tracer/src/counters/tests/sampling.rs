@@ -47,7 +47,7 @@ fn wait_until(mut done: impl FnMut() -> bool) {
 
 fn spawn(list: &str, interval_ms: Option<u64>) -> Sampler {
     let (selection, interval) = (select(list), interval_ms.map(Duration::from_millis));
-    let exclude = Exclude::from_iter(["secret"]);
+    let exclude = vec!["secret".into()];
     Sampler::spawn(Config { selection, interval, exclude, ..Config::default() }).unwrap()
 }
 

@@ -101,6 +101,7 @@ impl Decoder {
                 name,
                 in_scope: fields.flag(Key::InScope),
                 kernel_thread: fields.flag(Key::KernelThread),
+                recorder: fields.flag(Key::Recorder),
                 context: Context {
                     policy: fields.number(Key::Policy),
                     nice: fields.number(Key::Nice),

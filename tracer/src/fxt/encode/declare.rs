@@ -68,6 +68,7 @@ impl Encoder {
             .optional(RecordWriter::unsigned, Key::Tid, info.tid.map(|tid| tid.0))
             .flag(Key::InScope, info.in_scope)
             .flag(Key::KernelThread, info.kernel_thread)
+            .flag(Key::Recorder, info.recorder)
             .optional(RecordWriter::unsigned, Key::Policy, context.policy)
             .optional(RecordWriter::signed, Key::Nice, context.nice)
             .optional(RecordWriter::text, Key::Affinity, context.affinity.as_deref())

@@ -191,6 +191,7 @@ impl Replay<'_> {
             name: described.name.clone(),
             in_scope: true,
             kernel_thread: false,
+            recorder: false,
             context: Context::default(),
         })));
         Some(utid)

@@ -32,6 +32,7 @@ pub fn thread(ts: u64, utid: u32, tid: Option<u32>, name: &[u8]) -> Event {
         name: name.into(),
         in_scope: true,
         kernel_thread: utid == 2,
+        recorder: utid == 1,
         context: Context {
             policy: Some(0),
             nice: Some(-20),

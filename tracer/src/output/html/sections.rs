@@ -94,6 +94,7 @@ fn findings(summary: &Summary) -> String {
         let colour = match finding.kind {
             FindingKind::Throttling => "throttled",
             FindingKind::Uninterruptible | FindingKind::MemoryStall => "stuck",
+            FindingKind::Stopped => "other",
             FindingKind::WakeupStorm => "running",
             _ => "waiting",
         };

@@ -50,7 +50,7 @@ pub fn holders(summary: &Summary) -> Vec<Link> {
 
 /// The charted threads' blocked time, by who ended it. Who waits for a timer waits for nobody.
 pub fn wakers(overview: &Overview) -> Vec<Link> {
-    let rows = overview.threads.iter().filter(|row| !is_recorder(&row.thread.name));
+    let rows = overview.threads.iter().filter(|row| !row.thread.recorder);
     let causes = |row: &ThreadRow| (thread_label(&row.thread.name, row.thread.tid), woken_by(row));
     links(rows.map(causes).collect())
 }
@@ -70,7 +70,7 @@ fn woken_by(row: &ThreadRow) -> Causes {
         let Some(&time) = row.woken_by.get(&Some(waker)) else { continue };
         let group = match named {
             NamedWaker::Thread { name: Some(name), .. } => {
-                let pool = pool_name(name);
+                let pool = name.pool();
                 threads_label(&Threads { name: pool.clone(), pool, tid: None, several: true })
             }
             _ => threads::waker(named),

@@ -119,6 +119,7 @@ pub fn headline(finding: &Finding, summary: &Summary) -> String {
             let place = place.filter(|place| place != UNKNOWN).map(|it| format!(", most in {it}"));
             format!("{who} spent {cost} in uninterruptible waits{}", place.unwrap_or_default())
         }
+        FindingKind::Stopped => format!("{who} spent {cost} stopped by a signal or a debugger"),
         FindingKind::WakeupStorm => {
             let run = duration(Nanos(finding.cost_ns.0 / victims.switches.max(1)));
             format!(

@@ -57,7 +57,6 @@ struct Sieve {
 pub struct Detector {
     tracker: Tracker,
     sieve: Sieve,
-    own_pid: Pid,
     /// A thread's policy right now, unless it has gone. No event tells of a change.
     pub(super) ask_policy: fn(Tid) -> Option<u8>,
     /// When each was last found waiting under `SCHED_IDLE`. Its wait counts only from then.
@@ -72,13 +71,12 @@ pub struct Detector {
 }
 
 impl Detector {
-    pub fn new(limits: Limits, own_pid: Pid, ask_policy: fn(Tid) -> Option<u8>) -> Self {
+    pub fn new(limits: Limits, ask_policy: fn(Tid) -> Option<u8>) -> Self {
         let for_cpu = [limits.cpu_wait, limits.throttled].into_iter().flatten();
         let least_for_cpu = for_cpu.min().unwrap_or(Nanos(u64::MAX));
         Self {
             tracker: Tracker::default(),
             sieve: Sieve { limits, least_for_cpu, suspects: Vec::new() },
-            own_pid,
             ask_policy,
             seen_idle: IdMap::default(),
             covered: Timestamp(0),
@@ -176,11 +174,7 @@ impl Detector {
             stall.length = stall.length - (until - stall.start);
             (stall.start, stall.clipped) = (until, true);
         }
-        let pid = catalog.pid_of(info);
-        if stall.length <= stall.limit
-            || suspect.passed() <= self.covered
-            || pid == Some(self.own_pid)
-        {
+        if stall.length <= stall.limit || suspect.passed() <= self.covered || info.recorder {
             return Verdict::Harmless;
         }
         let policy = match info.tid.map(self.ask_policy) {

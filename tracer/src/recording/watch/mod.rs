@@ -83,8 +83,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(settings: Settings) -> Self {
-        let own_pid = Pid(std::process::id());
-        let detector = Detector::new(settings.limits, own_pid, detector::ask_kernel_for_policy);
+        let detector = Detector::new(settings.limits, detector::ask_kernel_for_policy);
         Self::with(settings, detector)
     }
 

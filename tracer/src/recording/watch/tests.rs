@@ -50,7 +50,7 @@ fn play(settings: Settings, detector: Detector, events: Vec<Event>) -> Vec<Job> 
 }
 
 fn jobs(settings: Settings, events: Vec<Event>) -> Vec<Job> {
-    play(settings, Detector::new(settings.limits, Pid(1), |_| Some(0)), events)
+    play(settings, Detector::new(settings.limits, |_| Some(0)), events)
 }
 
 /// Each as `kind at: wait, in trace`, in milliseconds.
@@ -142,26 +142,28 @@ fn throttling_and_io_have_their_own_limits() {
 /// Our own threads never trigger.
 #[test]
 fn idle_and_own_threads_never_trigger() {
-    let triggers = |first, last, own_pid, ask| {
+    let triggers = |first, last, recorder, ask| {
         let (mut script, victim, _) = stage();
-        script.redeclare(victim, |info| info.context.policy = Some(first));
+        script.redeclare(victim, |info| {
+            (info.context.policy, info.recorder) = (Some(first), recorder)
+        });
         stall(&mut script, victim, 1000, 1030);
         script.at(1060 * MS).redeclare(victim, |info| info.context.policy = Some(last));
         let events = script.push(|ts| Event::Exit { ts, thread: victim }).at(2000 * MS).end();
-        play(SETTINGS, Detector::new(SETTINGS.limits, Pid(own_pid), ask), events).len()
+        play(SETTINGS, Detector::new(SETTINGS.limits, ask), events).len()
     };
-    assert_eq!(triggers(IDLE_POLICY, IDLE_POLICY, 1, |_| Some(0)), 1);
-    assert_eq!(triggers(0, 0, 1, |_| Some(IDLE_POLICY)), 0);
-    assert_eq!(triggers(IDLE_POLICY, 0, 1, |_| None), 1);
-    assert_eq!(triggers(0, IDLE_POLICY, 1, |_| None), 0);
-    assert_eq!(triggers(0, 0, 100, |_| Some(0)), 0);
+    assert_eq!(triggers(IDLE_POLICY, IDLE_POLICY, false, |_| Some(0)), 1);
+    assert_eq!(triggers(0, 0, false, |_| Some(IDLE_POLICY)), 0);
+    assert_eq!(triggers(IDLE_POLICY, 0, false, |_| None), 1);
+    assert_eq!(triggers(0, IDLE_POLICY, false, |_| None), 0);
+    assert_eq!(triggers(0, 0, true, |_| Some(0)), 0);
 }
 
 /// Of a wait that began under `SCHED_IDLE`, the time in which it was seen so does not count.
 #[test]
 fn a_wait_counts_once_its_thread_is_no_longer_idle() {
     let (mut script, victim, _) = stage();
-    let mut detector = Detector::new(SETTINGS.limits, Pid(1), |_| Some(IDLE_POLICY));
+    let mut detector = Detector::new(SETTINGS.limits, |_| Some(IDLE_POLICY));
     script.wake(victim, 0, Waker::Timer).events.iter().for_each(|event| detector.event(event));
     assert_eq!(detector.alarm(Timestamp(5000 * MS)), None);
     detector.ask_policy = |_| Some(0);

@@ -181,7 +181,9 @@ impl Machine {
         let in_scope = !self.scoped || dice.below(3) > 0;
         let (tid, kernel_thread) = (has_id.then_some(Tid(100 + utid.0)), dice.below(4) == 0);
         let context = context(dice);
-        let info = ThreadInfo { ts, utid, upid, tid, name, in_scope, kernel_thread, context };
+        let recorder = utid.0 % 7 == 6;
+        let info =
+            ThreadInfo { ts, utid, upid, tid, name, in_scope, kernel_thread, recorder, context };
         self.script.push(|_| Event::Thread(Box::new(info)));
         let mut task = Task { utid, upid, state: State::Unknown, in_scope };
         if in_scope && self.gaps.is_empty() {

@@ -69,6 +69,7 @@ impl Script {
             name,
             in_scope: true,
             kernel_thread: false,
+            recorder: false,
             context: Context::default(),
         })));
         utid

@@ -19,8 +19,8 @@ use super::episodes::Hindrance;
 use super::history::*;
 use super::model::Reason;
 use crate::analysis::Window;
-use crate::analysis::wanted::stem;
 use crate::fxt::Ahead;
+use crate::text::wanted::stem;
 use crate::timeline::*;
 
 #[derive(Debug, Default)]

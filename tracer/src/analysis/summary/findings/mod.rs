@@ -29,6 +29,8 @@ pub enum FindingKind {
     IdleCpu,
     Throttling,
     Uninterruptible,
+    /// By a signal or a debugger.
+    Stopped,
     WakeupStorm,
     Steal,
     MemoryStall,

@@ -3,8 +3,7 @@
 use super::FindingKind;
 use crate::analysis::context::SCHED_IDLE;
 use crate::analysis::latency::Wait;
-use crate::analysis::summary::account::{Bucket, ThreadAccount};
-use crate::analysis::summary::is_recorder;
+use crate::analysis::summary::account::{Bucket, Rare, ThreadAccount};
 use crate::analysis::summary::members::Suspect;
 use crate::timeline::*;
 
@@ -104,13 +103,15 @@ pub(super) fn complaints(
     };
     let stuck =
         complain(FindingKind::Uninterruptible, stuck, Some(thread.rare.worst_stuck), LONG_STALL);
+    let Rare { stopped, worst_stop, .. } = *thread.rare;
+    let stopped = complain(FindingKind::Stopped, stopped, Some(worst_stop), LONG_STALL);
     let storm = complain(FindingKind::WakeupStorm, running, None, LONG_STALL);
     let storm = Complaint { is_steady: is_storm, ..storm };
 
     let yields =
         info.context.policy == Some(SCHED_IDLE) || (contention.gives_way && info.kernel_thread);
     let is_short = is_short_lived(thread) && !info.kernel_thread;
-    let is_ours = is_recorder(&info.name);
+    let is_ours = info.recorder;
     // Many kernel threads wait for work in state D.
     let stuck = (!info.kernel_thread).then_some(stuck);
     [
@@ -118,6 +119,7 @@ pub(super) fn complaints(
         Some(idle_cpu),
         Some(throttling),
         stuck,
+        Some(stopped),
         is_storm.then_some(storm),
     ]
     .into_iter()

@@ -63,11 +63,24 @@ fn contention_names_the_holder() {
 #[test]
 fn some_threads_may_wait() {
     let changes: [fn(&mut ThreadInfo); 2] =
-        [|info| info.name = "schedtrace-ring".into(), |info| info.context.policy = Some(5)];
-    assert_eq!(found(&periodic(1000, 0, Some("schedtrace-name")).end()), []);
+        [|info| info.recorder = true, |info| info.context.policy = Some(5)];
+    let mut recorded = periodic(1000, 0, Some("hog"));
+    for event in &mut recorded.events {
+        if let Event::Thread(info) = event {
+            info.recorder = info.utid == Utid(1);
+        }
+    }
+    assert_eq!(found(&recorded.end()), []);
     for change in changes {
         assert_eq!(found(&periodic(1000, 0, Some("hog")).redeclare(Utid(0), change).end()), []);
     }
+}
+
+/// Another run of schedtrace, such as a long `query`, is a neighbour like any other.
+#[test]
+fn a_name_does_not_make_a_recorder() {
+    let events = periodic(1000, 0, Some("schedtrace")).end();
+    assert_eq!(holders(&full(&events).findings[0]), [("schedtrace".into(), 400)]);
 }
 
 /// A starved thread with nice 19 is a finding, but after those that did not ask to wait.
@@ -167,6 +180,19 @@ fn other_causes_are_ranked() {
     let expected =
         [(Throttling, 500), (Steal, 300), (Uninterruptible, 200), (IdleCpu, 70), (MemoryStall, 50)];
     assert_eq!(found(&s.end()), expected);
+}
+
+/// A limiter's signals and a tracer's stops cost time. A job that stays stopped does not.
+#[test]
+fn stops_count_once_they_end() {
+    let mut s = Script::new(1);
+    let [limited, put_aside] = ["limited", "put-aside"].map(|it| s.thread(it));
+    s.found(put_aside, State::Stopped, false).run(0, limited);
+    for (turn, state) in (0..10).zip([State::Stopped, State::Traced].into_iter().cycle()) {
+        s.at((turn * 100 + 50) * MS).switch(0, state, Occupant::Idle);
+        s.at((turn * 100 + 80) * MS).wake(limited, 0, Waker::Interrupt).run(0, limited);
+    }
+    assert_eq!(found(&s.at(1000 * MS).end()), [(FindingKind::Stopped, 300)]);
 }
 
 /// A filter narrows the threads, totals, findings and histogram, and holders keep their names.

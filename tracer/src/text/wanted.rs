@@ -1,7 +1,6 @@
 //! Which threads a person means by what they type. `docs/report.md` states the rule.
 
-use super::summary::pool_name;
-use crate::text::escape;
+use super::escape;
 use crate::timeline::{Name, ThreadInfo, Tid};
 
 /// A tid, a name, a pool, or a name's start and `*`.
@@ -32,18 +31,24 @@ impl Wanted {
     }
 
     pub fn matches(&self, thread: &ThreadInfo) -> bool {
-        let (typed, name) = (&self.typed, &thread.name);
+        let typed = &self.typed;
         match (self.tid(), self.is_loose) {
-            (Some(tid), false) => thread.tid == Some(tid),
-            (Some(_), true) => name == typed,
-            (None, false) => {
-                let start = typed.0.strip_suffix(b"*").map(as_kept);
-                (name == typed || *name.0 == *as_kept(&typed.0) || pool_name(name) == *typed)
-                    || start.is_some_and(|start| name.0.starts_with(start))
-                    || typed.0.contains(&b'\\') && self.is_spelled_out(name)
-            }
+            (_, false) => self.names(thread.tid, &thread.name),
+            (Some(_), true) => thread.name == *typed,
             (None, true) => !bare(&typed.0).is_empty() && bare(stem(thread)) == bare(&typed.0),
         }
+    }
+
+    /// The strict reading, which needs no look at other threads.
+    pub fn names(&self, tid: Option<Tid>, name: &Name) -> bool {
+        if self.tid().is_some() {
+            return tid == self.tid();
+        }
+        let typed = &self.typed;
+        let start = typed.0.strip_suffix(b"*").map(as_kept);
+        (name == typed || *name.0 == *as_kept(&typed.0) || name.pool() == *typed)
+            || start.is_some_and(|start| name.0.starts_with(start))
+            || typed.0.contains(&b'\\') && self.is_spelled_out(name)
     }
 
     /// A name with odd bytes is typed as it was shown.
@@ -55,7 +60,7 @@ impl Wanted {
 }
 
 /// A name less the number that tells the threads of a pool apart: `worker-12`, `kworker/u8:1`.
-pub(super) fn stem(info: &ThreadInfo) -> &[u8] {
+pub fn stem(info: &ThreadInfo) -> &[u8] {
     let name = &*info.name.0;
     let end = match name.iter().position(|&byte| byte == b'/') {
         Some(slash) if info.kernel_thread => slash + 1,
