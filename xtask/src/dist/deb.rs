@@ -17,10 +17,12 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "usr/share/fish/vendor_completions.d/schedtrace.fish"),
 ];
 /// From the checkout into the package.
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 6] = [
     ("README.md", "usr/share/doc/schedtrace/README.md"),
     ("packaging/schedtrace-watch.service", "lib/systemd/system/schedtrace-watch.service"),
     ("packaging/lintian-overrides", "usr/share/lintian/overrides/schedtrace"),
+    ("packaging/postinst", "DEBIAN/postinst"),
+    ("packaging/postrm", "DEBIAN/postrm"),
     ("packaging/prerm", "DEBIAN/prerm"),
 ];
 
@@ -75,6 +77,8 @@ pub fn build(binary: &Path, notices: &Notices, maintainer: &str, out: &Path) -> 
     );
     sh.write_file("DEBIAN/control", control)?;
     cmd!(sh, "chmod -R u=rwX,go=rX .").quiet().run()?;
-    cmd!(sh, "chmod 755 usr/bin/schedtrace DEBIAN/prerm").quiet().run()?;
+    cmd!(sh, "chmod 755 usr/bin/schedtrace DEBIAN/postinst DEBIAN/postrm DEBIAN/prerm")
+        .quiet()
+        .run()?;
     Ok(cmd!(sh, "dpkg-deb --root-owner-group -Zxz -z2 --build . {out}").run()?)
 }
