@@ -9,8 +9,16 @@ use xshell::cmd;
 use crate::{setup, shell};
 
 /// Large libraries whose speed does not matter to the tests of another architecture.
-const RARE_IN_GUESTS: [&str; 5] =
-    ["clap_complete", "hyper", "libsqlite3-sys", "parquet", "ratatui-widgets"];
+const RARE_IN_GUESTS: [&str; 8] = [
+    "clap_complete",
+    "cpp_demangle",
+    "hyper",
+    "jiff",
+    "libsqlite3-sys",
+    "num-bigint",
+    "parquet",
+    "ratatui-widgets",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Arch {
@@ -61,7 +69,7 @@ pub struct Binaries {
 
 pub fn build(arch: Arch, profile: Profile) -> Result<Binaries> {
     let sh = shell()?;
-    let mut cargo = cmd!(sh, "cargo build -p schedtrace -p schedtrace-tests --bins")
+    let mut cargo = cmd!(sh, "cargo build --workspace --bin=schedtrace --bin=workload")
         .args(["--test=host", "--test=kernel", "--message-format=json-render-diagnostics"])
         .args((!profile.dev).then_some("--release"));
     if arch != Arch::HOST {
@@ -71,7 +79,7 @@ pub fn build(arch: Arch, profile: Profile) -> Result<Binaries> {
             // Its build scripts see other settings, and in one folder would make the host's stale.
             .arg("--target-dir=target/cross")
             // This build is only for tests, and compiles the standard library too.
-            .arg("--config=profile.release.opt-level=1")
+            .args(["--config=profile.release.opt-level=1", "--config=profile.release.lto='off'"])
             .args(
                 RARE_IN_GUESTS
                     .map(|name| format!("--config=profile.release.package.{name}.opt-level=0")),

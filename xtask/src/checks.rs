@@ -52,13 +52,26 @@ fn set_up_and_build() -> Result<()> {
     })
 }
 
+/// Takes the libraries from the release build, and builds our own crates as a debug build does.
+fn reusing_release() -> Vec<String> {
+    let packages =
+        ["schedtrace", "schedtrace-common", "schedtrace-replay", "schedtrace-tests", "xtask"];
+    let settings = ["opt-level=0", "debug-assertions=true", "overflow-checks=true"];
+    let configure =
+        |package| settings.map(|it| format!("--config=profile.release.package.{package}.{it}"));
+    packages.into_iter().flat_map(configure).chain(["--release".into()]).collect()
+}
+
 pub fn lint() -> Result<()> {
     let sh = shell()?;
     scripts()?;
     page()?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo fmt --manifest-path tracer-ebpf/Cargo.toml --check").run()?;
-    cmd!(sh, "cargo clippy --workspace --all-targets --locked -- -D warnings").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets --locked")
+        .args(reusing_release())
+        .args(["--", "-D", "warnings"])
+        .run()?;
     Ok(ebpf::cargo(&sh, "clippy")?.args(["--", "-D", "warnings"]).run()?)
 }
 
@@ -66,8 +79,8 @@ pub fn lint() -> Result<()> {
 fn scripts() -> Result<()> {
     let sh = shell()?;
     setup::program("shellcheck", "shellcheck")?;
-    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh packaging/prerm")
-        .arg("xtask/src/dist/bare-guest.sh")
+    cmd!(sh, "shellcheck .ci/run xtask/src/guest/init.sh xtask/src/dist/bare-guest.sh")
+        .args(["postinst", "postrm", "prerm"].map(|script| format!("packaging/{script}")))
         .run()?;
 
     let (python, node) = (setup::python()?, setup::node_linters()?);
@@ -101,7 +114,7 @@ fn page() -> Result<()> {
 
 fn unit_tests() -> Result<()> {
     let sh = shell()?;
-    Ok(cmd!(sh, "cargo test --workspace --locked").run()?)
+    Ok(cmd!(sh, "cargo test --workspace --locked").args(reusing_release()).run()?)
 }
 
 pub fn host_tests(options: &HostOptions) -> Result<()> {

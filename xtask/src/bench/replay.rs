@@ -26,10 +26,9 @@ pub fn measure(bench: &Bench) -> Result<()> {
 
 /// Writes a made-up trace into the lab, and returns the figures that `replay` prints.
 pub fn write(bench: &Bench, file: &str, threads: u32, switches: u64) -> Result<Value> {
-    // The other two keep the libraries' features as they were built.
-    let packages = "-p schedtrace-replay -p schedtrace -p schedtrace-tests".split(' ');
     let sh = crate::shell()?;
-    cmd!(sh, "cargo build --quiet --release {packages...} --bins --test=host").quiet().run()?;
+    // The test keeps the libraries' features as they were built.
+    cmd!(sh, "cargo build --quiet --release --workspace --bin=replay --test=host").quiet().run()?;
     let lab = &bench.lab;
     lab.shell(&format!("rm -f {file}"))?;
     let arguments = format!("--threads {threads} --switches {switches} {file}");
