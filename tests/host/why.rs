@@ -54,8 +54,9 @@ fn lock_holder_starved_by_a_third_thread() -> Result<()> {
     let command = text.lines().find_map(|line| Some(&line[line.find("schedtrace why")?..]));
     let zoomed = lab.shell(&format!("{} --json", command.context("no command zooms in")?))?;
     let zoomed: Why = serde_json::from_str(&zoomed)?;
-    let worst = &trace.json::<Why>("why", &waiter.tid.to_string())?.worst_delays[0];
-    assert_eq!((zoomed.cause.blames(), zoomed.worst_delays[0].ts), (worst.blames(), worst.ts));
+    let whole: Why = trace.json("why", &waiter.tid.to_string())?;
+    let worst = whole.longest_waits.first().unwrap_or(&whole.worst_delays[0]);
+    assert_eq!(zoomed.cause.blames(), worst.blames());
     zoomed.expect_near(zoomed.wall_ns, worst.duration_ns)
 }
 

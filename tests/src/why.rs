@@ -14,6 +14,7 @@ pub struct Why {
     pub cause: WhyPart,
     pub breakdown: Vec<WhyPart>,
     pub worst_delays: Vec<WhyPart>,
+    pub longest_waits: Vec<WhyPart>,
 }
 
 #[derive(Debug, Deserialize)]

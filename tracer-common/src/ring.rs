@@ -45,9 +45,11 @@ pub struct CpuState {
     pub brackets: u64,
     pub lost: u64,
 
-    /// How many slots the recorder has read. It has a cache line to itself.
+    /// How many slots the recorder has read. Only the recorder writes to this cache line.
     pub tail: u64,
-    pub tail_padding: [u64; 7],
+    /// For the first CPU only: the cgroup whose members, and whose descendants' members, are in scope.
+    pub scope_cgroup: u64,
+    pub tail_padding: [u64; 6],
 
     /// When this CPU first failed to send a task record. The recorder resets it.
     pub tasks_lost_since: u64,

@@ -13,9 +13,9 @@ pub const CAST_PLACEHOLDER: u32 = 0x7ca5_7ca5;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
-    /// The cgroup whose members, and whose descendants' members, are in scope. 0 for none.
-    pub scope_cgroup: u64,
-    /// Where in `css_set` the hierarchy of `scope_cgroup` is.
+    /// Whether `CpuState::scope_cgroup` is used.
+    pub has_scope_cgroup: u32,
+    /// Where in `css_set` the hierarchy of that cgroup is.
     pub scope_hierarchy: Hierarchy,
     /// Where in `css_set` the hierarchy with the CPU controller is.
     pub cpu_hierarchy: Hierarchy,

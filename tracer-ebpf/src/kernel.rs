@@ -124,7 +124,7 @@ impl Typed {
         {
             return RawSyscall::UNKNOWN;
         }
-        if self.is_frozen() {
+        if self.is_frozen(state) {
             return RawSyscall::FROZEN;
         }
         match number(offset) {
@@ -152,10 +152,12 @@ impl Typed {
             != 0
     }
 
-    /// For a task. A freezer stops it wherever an interrupt finds it.
+    /// For a task. A freezer stops it wherever an interrupt finds it. The flag is also set in a stop
+    /// and in `vfork`, which a freezer need not interrupt.
     #[inline(always)]
-    fn is_frozen(self) -> bool {
-        self.bit(setting!(layout.task_frozen.byte), setting!(layout.task_frozen.mask))
+    fn is_frozen(self, state: OffCpu) -> bool {
+        (state == OffCpu::Sleeping
+            && self.bit(setting!(layout.task_frozen.byte), setting!(layout.task_frozen.mask)))
             || self.read::<u32>(setting!(layout.task_state)) & TASK_FROZEN != 0
     }
 }

@@ -73,7 +73,7 @@ fn facts(task: Address, css_set: Address) -> u32 {
         | (u32::from(task.flag(setting!(layout.task_on_cpu))) * TaskRecord::ON_CPU)
         | (u32::from(task.in_iowait()) * TaskRecord::IN_IOWAIT)
         | (u32::from(task.is_throttled()) * TaskRecord::THROTTLED)
-        | (u32::from(setting!(scope_cgroup) != 0 && is_in_scope_cgroup(css_set))
+        | (u32::from(setting!(has_scope_cgroup) != 0 && is_in_scope_cgroup(css_set))
             * TaskRecord::IN_SCOPE_CGROUP)
 }
 
@@ -116,6 +116,7 @@ fn cgroup(css_set: Address, offset: u32, through_controller: u32) -> Address {
 
 #[inline(always)]
 fn is_in_scope_cgroup(css_set: Address) -> bool {
+    let scope = Cpu::numbered(0).map_or(0, |first| first.state.scope_cgroup);
     let mut ancestor = cgroup(
         css_set,
         setting!(scope_hierarchy.offset),
@@ -124,7 +125,7 @@ fn is_in_scope_cgroup(css_set: Address) -> bool {
     for _ in 0..MAX_CGROUP_DEPTH {
         match ancestor.cgroup_id() {
             0 => break,
-            id if id == setting!(scope_cgroup) => return true,
+            id if id == scope => return true,
             _ => {}
         }
         ancestor =

@@ -111,7 +111,25 @@ fn a_cgroup_is_followed_as_processes_come_and_go() -> Result<()> {
     check_cgroup_scope(&Lab::new()?, &Hierarchy::v2()?)
 }
 
-/// The same holds for version 1.
+/// A service manager makes a service's cgroup anew at each restart.
+#[test]
+fn a_cgroup_is_followed_by_its_path() -> Result<()> {
+    let (lab, hierarchy) = (Lab::new()?, Hierarchy::v2()?);
+    let first = hierarchy.create("service")?;
+    let recording = lab.start_recording("trace.fxt", "--cgroup /service")?;
+    drop(first);
+    let second = hierarchy.create("service")?;
+    let (service, tid) = start_workload(&lab, "restarted", "sleeper --period 5ms")?;
+    second.adopt(service.pid())?;
+    pause(600);
+
+    let report = recording.stop()?.report()?;
+    let thread = report.thread(tid)?;
+    assert!(thread.in_scope && thread.sleeping_ns > Some(100 * MILLISECOND), "{thread:?}");
+    Ok(())
+}
+
+/// Processes are followed in version 1 too.
 #[test]
 fn a_cgroup_is_followed_in_cgroup_v1() -> Result<()> {
     check_cgroup_scope(&Lab::new()?, &Hierarchy::v1()?)

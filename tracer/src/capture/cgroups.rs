@@ -22,7 +22,6 @@ pub struct Mount {
 
 #[derive(Clone, Debug)]
 pub struct Cgroup {
-    pub id: u64,
     pub path: PathBuf,
     pub mount: Mount,
 }
@@ -121,6 +120,11 @@ impl Mount {
 }
 
 impl Cgroup {
+    /// Of the one that has its path right now. A service manager makes it anew at each restart.
+    pub fn id(&self) -> Option<u64> {
+        Some(fs::metadata(self.mount.directory_of(&self.path)?).ok()?.ino())
+    }
+
     /// Those in it and below it.
     pub fn threads(&self) -> FxHashSet<Tid> {
         let file = if self.mount.controllers.is_some() { "tasks" } else { "cgroup.threads" };
@@ -154,11 +158,7 @@ impl Cgroup {
                             .is_ok_and(|point| point.dev() == metadata.dev())
                 };
                 let mount = mounts.iter().find(is_its_mount)?;
-                Some(Self {
-                    id: metadata.ino(),
-                    path: mount.path_of(&directory),
-                    mount: mount.clone(),
-                })
+                Some(Self { path: mount.path_of(&directory), mount: mount.clone() })
             },
         );
         found.with_context(|| format!("there is no cgroup {}", given.display()))

@@ -8,6 +8,7 @@ use rustix::process::geteuid;
 
 use super::cgroups::Mount;
 use super::ebpf::{Probes, check_capabilities};
+use super::names::Mappings;
 use super::perf::{self, Reach, Rings};
 use super::{Options, proc};
 
@@ -69,6 +70,7 @@ fn ebpf() -> Vec<Check> {
             return vec![source("ebpf", gives, Some(Fault { why, fix }))];
         }
     };
+    let no_mappings = Mappings::check().map_err(|error| format!("{error:#}")).err();
     vec![
         source("ebpf", gives, None),
         feature(
@@ -84,6 +86,13 @@ fn ebpf() -> Vec<Check> {
             sees.blocked_functions,
             "/proc/kallsyms hides its addresses",
             "sudo sysctl kernel.kptr_restrict=1, and record with CAP_SYSLOG",
+        ),
+        feature(
+            "user stacks",
+            "a program's own frames under --stacks",
+            no_mappings.is_none(),
+            &no_mappings.unwrap_or_default(),
+            "sudo sysctl kernel.perf_event_paranoid=2",
         ),
     ]
 }

@@ -39,6 +39,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let is_swapped = !args.file.exists() && args.file.as_os_str().as_bytes().contains(&b' ');
+    let has_other_file = args.sql.as_ref().is_some_and(|sql| Path::new(sql).is_file());
+    ensure!(
+        !(is_swapped && has_other_file),
+        "there is no such trace; it comes first, and then the SQL"
+    );
     let script = Script::parse(&sql(&args)?)?;
     let rows = Rows::of_file(&args.file)?;
     rows.caveats.iter().for_each(super::notify);

@@ -18,6 +18,7 @@ use crate::capture::launch::Launch;
 use crate::capture::scope::Watched;
 use crate::output::file::Trial;
 use crate::recording::drain::{self, Until};
+use crate::timeline::End;
 
 /// For this long after a stop, signals do no harm. One hangup or impatient user sends several.
 const GRACE: Duration = Duration::from_secs(5);
@@ -94,7 +95,7 @@ impl Session {
                                 }
                                 name
                             }
-                            Happening::CommandExited => drain::COMMAND_EXITED,
+                            Happening::CommandExited => End::COMMAND_EXITED,
                         };
                         grace_ends.get_or_insert(Instant::now() + GRACE);
                         let _ = stop.send(reason.into());

@@ -11,6 +11,7 @@ use bytesize::ByteSize;
 use super::scope::{self, Targets};
 use super::supervise::{Session, Started, request_on_user_signal};
 use super::values::{parse_count, parse_duration, parse_duration_or_zero, parse_size};
+use crate::capture::Capture;
 use crate::capture::launch::raise_limits;
 use crate::capture::source::{self, Choice};
 use crate::output;
@@ -121,9 +122,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "watching {scope} with {source}{whom}; {triggers}`kill -USR1 {pid}` saves a trace to \
              {place}; Ctrl-C stops"
         );
-        let lines = scope::explain(&choice).into_iter().chain(caveat).chain([news]);
+        let lines = scope::explain(&choice).into_iter().chain(caveat);
         let capture = choice.prepared.start(Watcher::new(settings))?;
-        started.announce(lines, None);
+        started.announce(lines.chain(capture.health().notices).chain([news]), None);
         Watcher::watch(capture, until, request, scribe)
     };
     session.run(watch, move |outcome, _| {

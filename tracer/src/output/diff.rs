@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::command::argument;
 use super::command::why_command;
 use super::summary::{holder_label, threads_label};
 use super::table::{Column, Page};
@@ -21,7 +20,7 @@ pub fn diff(diff: &Diff, paths: [&Path; 2], top: usize) -> String {
     diff.notices.iter().for_each(|notice| page.paragraph("Note        ", notice));
 
     match diff.findings.len() {
-        0 => page.heading("FINDINGS: none; nothing changed by more than two runs usually differ"),
+        0 => page.heading("FINDINGS: none; no share changed by more than two runs usually differ"),
         all if all > top => page.heading(&format!("FINDINGS, largest first ({top} of {all})")),
         _ => page.heading("FINDINGS, largest first"),
     }
@@ -30,13 +29,7 @@ pub fn diff(diff: &Diff, paths: [&Path; 2], top: usize) -> String {
         page.paragraph(&label, &sentence(change));
         let is_gone = change.kind == Measure::Presence && change.after_ns == Nanos::ZERO;
         let (path, threads) = (paths[usize::from(!is_gone)], &change.threads);
-        let is_pattern = threads.name == threads.pool && threads.name.0.contains(&b'*');
-        let command = if is_pattern && threads.tid.is_none() {
-            let (path, pool) = (argument(path), escape::shell(&threads.name.0));
-            format!("schedtrace report {path} --thread {pool}")
-        } else {
-            why_command(Some(path), Some((threads.tid, &threads.name)), None)
-        };
+        let command = why_command(Some(path), Some((threads.tid, &threads.name)), None);
         page.lines.push(format!("{:1$}{command}", "", label.len()));
     }
 
@@ -59,6 +52,9 @@ fn sentence(change: &Change) -> String {
         Measure::Uninterruptible => {
             format!("{who} spends {more} in uninterruptible waits: {shares}.")
         }
+        Measure::Blocked => format!(
+            "{who} waits {more} for other threads: {shares}. That can be for a lock, a reply or work."
+        ),
         Measure::Running => format!("{who} runs {more}: {shares} of a CPU."),
         Measure::TailLatency => format!(
             "{who} has a {} tail of waits for a CPU: p99 {} → {}.",

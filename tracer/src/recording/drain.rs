@@ -7,9 +7,7 @@ use anyhow::Result;
 
 use crate::capture::Capture;
 use crate::capture::scope::Watched;
-
-pub const TARGET_EXITED: &str = "target exited";
-pub const COMMAND_EXITED: &str = "command exited";
+use crate::timeline::End;
 
 const NICE: i32 = -10;
 
@@ -51,7 +49,7 @@ pub fn run<C: Capture>(
             told => break told.unwrap_or_default(),
         }
         if !until.exits.is_empty() && until.exits.iter().all(Watched::has_exited) {
-            break TARGET_EXITED.into();
+            break End::TARGET_EXITED.into();
         }
         capture.poll()?;
         if let Some(reason) = tick(&mut capture) {

@@ -292,6 +292,9 @@ pub struct End {
 }
 
 impl End {
+    pub const TARGET_EXITED: &str = "target exited";
+    pub const COMMAND_EXITED: &str = "command exited";
+
     /// The stat for events that were lost outside any gap.
     pub const EVENTS_MISSED: &str = "events_missed";
     /// Stacks that the kernel's side left out, for want of budget or room.

@@ -29,7 +29,9 @@ impl Tally<'_> {
                 What::End(ChainEnd::Unknown(_)) => Some((leaf.key.what, leaf.key.state.is_some())),
                 _ => None,
             };
-            (leaf.key.kind(), variety, self.family(leaf))
+            // A sleep and a timeout mean different things.
+            let call = leaf.key.syscall.filter(|_| leaf.key.kind() == Kind::Timer);
+            (leaf.key.kind(), variety, call, self.family(leaf))
         };
         let mut bundles = bundle_by(self.leaves(), key);
         // A crowd of many names is one cause too.

@@ -24,6 +24,8 @@ pub struct History {
     pub(super) hindrances: Vec<Option<Hindrance>>,
     /// The kernel has PREEMPT_RT, where a thread delivers most timers.
     pub is_real_time: bool,
+    /// The names that threads gave up in the window, and when.
+    pub(super) former_names: FxHashMap<Utid, Vec<(Name, Timestamp)>>,
     /// How much the counters that `notes` reads grew within the window.
     pub(super) growth: FxHashMap<(Owner, CounterId), Growth>,
 }
@@ -70,6 +72,8 @@ pub(super) struct Wait {
     pub stack: Option<StackId>,
     pub until: Until,
     pub manner: Manner,
+    /// It is a sleep in an event loop.
+    pub is_for_any_event: bool,
 }
 
 /// How a wait came to be taken for one that ends in its `Until`.
@@ -120,8 +124,8 @@ impl Wait {
     }
 
     pub fn ending(state: State, end: ChainEnd) -> Self {
-        let (syscall, stack, manner) = Default::default();
-        Self { state, syscall, stack, until: Until::End(end), manner }
+        let (syscall, stack, manner, is_for_any_event) = Default::default();
+        Self { state, syscall, stack, until: Until::End(end), manner, is_for_any_event }
     }
 
     /// The thread whose doings explain this wait.

@@ -4,11 +4,13 @@
 
 mod builder;
 mod causes;
+mod detours;
 mod entry;
 mod episodes;
 mod file;
 mod forest;
 mod history;
+mod longest;
 mod model;
 mod names;
 mod notes;
@@ -25,10 +27,10 @@ mod walk;
 use anyhow::{Context as _, Result};
 
 pub use self::builder::HistoryBuilder;
-use self::episodes::{Episode, Episodes};
+use self::episodes::Episodes;
 pub use self::file::of_file;
 pub use self::history::History;
-use self::history::length;
+use self::history::{Stretch, length};
 pub use self::model::*;
 use self::subject::Selection;
 pub use self::subject::Subject;
@@ -49,6 +51,8 @@ impl History {
         threads.iter().for_each(|&thread| tally.apply_totals(thread));
         let tally = tally.add_up();
         let [breakdown, outline] = tally.trees();
+        let worst_delays: Vec<_> =
+            episodes.finish().iter().filter_map(|it| self.delay(it.victim, &it.stretch)).collect();
         Ok(Blame {
             threads: threads.iter().map(|&thread| self.who(thread)).collect(),
             name: self
@@ -60,7 +64,8 @@ impl History {
             causes_by_name: tally.causes_by_name(),
             breakdown,
             outline,
-            worst_delays: episodes.finish().iter().filter_map(|it| self.delay(it)).collect(),
+            longest_waits: self.longest_waits(&threads, worst_delays.first()),
+            worst_delays,
             notes: note.into_iter().chain(tally.notes(&threads)).collect(),
             source: self.catalog.trace.source.name(),
             trace_start_ns: self.catalog.trace.ts,
@@ -97,13 +102,13 @@ impl History {
         })
     }
 
-    fn delay(&self, Episode { victim, stretch, .. }: &Episode) -> Option<Delay> {
-        let mut walker = Walker::new(self, &[*victim]);
-        walker.walk(*victim, stretch.clone());
+    fn delay(&self, victim: Utid, stretch: &Stretch) -> Option<Delay> {
+        let mut walker = Walker::new(self, &[victim]);
+        walker.walk(victim, stretch.clone());
         let tally = walker.tally.add_up();
         let Part { kind, thread, .. } = tally.cause()?.part;
         let cause = tally.causes_by_name().into_iter().next()?;
         let (ts, duration_ns) = (stretch.start, length(stretch));
-        Some(Delay { ts, kind, thread, duration_ns, victim: self.who(*victim), cause })
+        Some(Delay { ts, kind, thread, duration_ns, victim: self.who(victim), cause })
     }
 }

@@ -23,6 +23,8 @@ pub struct Blame {
     #[serde(skip)]
     pub outline: Vec<Node>,
     pub worst_delays: Vec<Delay>,
+    /// Single waits for a busy thread that are far longer than those.
+    pub longest_waits: Vec<Delay>,
     pub notes: Vec<Note>,
     pub source: &'static str,
     pub trace_start_ns: Timestamp,
@@ -49,6 +51,9 @@ pub enum Choice {
 pub struct Who {
     pub tid: Option<Tid>,
     pub name: Name,
+    /// An earlier name, under which it did most of its running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ran_as: Option<Name>,
     pub pid: Option<Pid>,
     pub utid: Utid,
     pub kernel_thread: bool,
@@ -66,9 +71,20 @@ pub struct Group {
     pub name: Option<Name>,
     /// The one with most of the time, where that is known.
     pub first: Who,
+    /// Their names differ, and no one of them has a quarter of the time.
+    pub is_crowd: bool,
+    /// Of a crowd: the process whose children have most of the time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
     /// All have the cgroup, policy and nice value of the first.
     #[serde(skip)]
     pub is_alike: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Parent {
+    pub pid: Option<Pid>,
+    pub name: Name,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -242,6 +258,12 @@ pub enum Note {
         duration_ns: Nanos,
         of_ns: Nanos,
     },
+    /// It left its CPU this often after next to no time, and seldom slept.
+    ShortRuns {
+        thread: Who,
+        runs: u64,
+        mean_ns: Nanos,
+    },
     Steal {
         cpu: Cpu,
         duration_ns: Nanos,
@@ -276,7 +298,19 @@ impl Part {
     }
 }
 
+impl Blame {
+    /// What the text gives as the worst moments.
+    pub fn worst(&self) -> &[Delay] {
+        if self.longest_waits.is_empty() { &self.worst_delays } else { &self.longest_waits }
+    }
+}
+
 impl Cause {
+    /// The chain's last thread was seen to have something to do, and the subject was not idle.
+    pub fn ends_busy(&self) -> bool {
+        !self.idle && !self.ends_asleep() && self.part.kind != Kind::Unknown
+    }
+
     /// No thread of the chain had anything to do.
     pub fn ends_asleep(&self) -> bool {
         let Part { kind, details, .. } = &self.part;

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::history::History;
+use super::history::{Doing, History, length};
 use super::model::*;
+use super::publish::is_share;
 use crate::analysis::summary::policy_name;
 use crate::text::interrupts;
 use crate::text::wanted::stem;
 use crate::timeline::*;
+
+const LEAST_RUN: Nanos = Nanos::from_millis(10);
 
 /// What Docker, containerd, CRI-O, Podman or LXC calls the innermost container on a cgroup's path.
 fn container(path: &Name) -> Option<Name> {
@@ -37,6 +40,7 @@ impl History {
         Who {
             tid: info.tid,
             name: info.name.clone(),
+            ran_as: self.ran_as(utid),
             pid: self.pid(utid),
             utid,
             kernel_thread: info.kernel_thread,
@@ -47,11 +51,47 @@ impl History {
         }
     }
 
+    fn ran_as(&self, thread: Utid) -> Option<Name> {
+        let former = self.former_names.get(&thread)?;
+        let (mut times, mut last) = (BTreeMap::<&Name, Nanos>::new(), Nanos::ZERO);
+        let (mut names, mut earlier) = (former.iter().peekable(), Nanos::ZERO);
+        let runs = self.doings(thread).filter(|(_, doing)| matches!(doing, Doing::Running(_)));
+        for (mut run, _) in runs {
+            while let Some((name, until)) = names.peek() {
+                let part = run.start..run.start.max(*until).min(run.end);
+                *times.entry(name).or_default() += length(&part);
+                (earlier, run.start) = (earlier + length(&part), part.end);
+                if names.next_if(|(_, until)| *until <= run.end).is_none() {
+                    break;
+                }
+            }
+            last += length(&run);
+            if last > earlier && names.peek().is_none() {
+                return None;
+            }
+        }
+        let (name, time) = times.into_iter().max_by_key(|&(_, time)| time)?;
+        // Starting a program takes a moment under its starter's name.
+        let is_most = time >= LEAST_RUN && is_share(time, 67, earlier + last);
+        (is_most && *name != self.info(thread).name).then(|| name.clone())
+    }
+
+    fn common_parent(&self, times: &BTreeMap<Utid, Nanos>) -> Option<Parent> {
+        let mut parents = BTreeMap::<_, Nanos>::new();
+        for (&thread, &time) in times {
+            let process = self.catalog.processes.get(self.info(thread).upid);
+            *parents.entry(process.and_then(|it| it.parent)).or_default() += time;
+        }
+        let whole = times.values().copied().sum();
+        let (parent, _) = parents.into_iter().find(|&(_, time)| is_share(time, 67, whole))?;
+        self.catalog.processes.get(parent?).map(|it| Parent { pid: it.pid, name: it.name.clone() })
+    }
+
     pub(super) fn group(&self, shares: impl Iterator<Item = (Utid, Nanos)>) -> Option<Group> {
         let mut times = BTreeMap::<_, Nanos>::new();
         shares.for_each(|(thread, time)| *times.entry(thread).or_default() += time);
-        let (&first, _) = times.iter().rev().max_by_key(|(_, time)| **time)?;
-        let threads: Vec<_> = times.into_keys().collect();
+        let (&first, &most) = times.iter().rev().max_by_key(|(_, time)| **time)?;
+        let threads: Vec<_> = times.keys().copied().collect();
         let (info, family) = (self.info(first), self.life(first).family);
         let name = if threads.iter().all(|&thread| self.info(thread).name == info.name) {
             Some(info.name.clone())
@@ -64,7 +104,10 @@ impl History {
             (cgroup, policy, nice)
         };
         let is_alike = threads.iter().all(|&thread| traits(thread) == traits(first));
-        Some(Group { count: threads.len() as u64, name, first: self.who(first), is_alike })
+        let is_crowd = name.is_none() && !is_share(most, 25, times.values().copied().sum());
+        let (count, parent) =
+            (threads.len() as u64, is_crowd.then(|| self.common_parent(&times)).flatten());
+        Some(Group { count, name, first: self.who(first), is_crowd, parent, is_alike })
     }
 
     pub(super) fn limit(&self, cgroup: CgroupId) -> Limit {

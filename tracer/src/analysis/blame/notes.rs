@@ -23,6 +23,8 @@ const LEAST_COUNTED: Nanos = Nanos::from_millis(30);
 /// Other CPUs are looked at during this many of a thread's longest waits.
 const WAITS_EXAMINED: usize = 1000;
 const LEAST_POLLS: u64 = 3;
+/// So many runs, none longer on average, look like a loop that yields.
+const YIELDS: (u64, Nanos) = (10_000, Nanos(20_000));
 
 /// The lengths and starts of the longest waits so far.
 #[derive(Default)]
@@ -70,6 +72,7 @@ impl Tally<'_> {
         if let Some(waits) = waits.first().filter(|waits| matters(total(waits))) {
             let waiter = waits[0].parties.first().copied().unwrap_or(subject[0]);
             notes.extend(self.unseen_throttling(waiter, waits));
+            notes.extend(self.history.short_runs(waiter));
             let is_busy = |leaf: &&Entry| leaf.key.what != What::CpuWait(HeldBy::Idle);
             let busy: Vec<_> = waits.iter().copied().filter(is_busy).collect();
             notes.extend(self.history.affinity(waiter).filter(|_| matters(total(&busy))));
@@ -110,6 +113,23 @@ impl History {
     fn cpu_waits(&self, thread: Utid) -> impl Iterator<Item = Stretch> {
         let waits = self.doings(thread).filter(|(_, doing)| matches!(doing, Doing::CpuWait(_)));
         waits.map(|(piece, _)| piece)
+    }
+
+    fn short_runs(&self, thread: Utid) -> Option<Note> {
+        let (mut runs, mut ran, mut sleeps) = (0, Nanos::ZERO, 0);
+        for (piece, doing) in self.doings(thread) {
+            match doing {
+                Doing::Running(_) => (runs, ran) = (runs + 1, ran + length(&piece)),
+                Doing::Waiting(_) => sleeps += 1,
+                Doing::CpuWait(_) => {}
+            }
+        }
+        let mean_ns = Nanos(ran.0.checked_div(runs)?);
+        (runs >= YIELDS.0 && mean_ns <= YIELDS.1 && sleeps < runs / 10).then(|| Note::ShortRuns {
+            thread: self.who(thread),
+            runs,
+            mean_ns,
+        })
     }
 
     /// The longest-lived child, if it was there for half of the thread's time.

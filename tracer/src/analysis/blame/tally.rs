@@ -87,14 +87,9 @@ impl<'a> Tally<'a> {
 
     /// Returns the entry under which the awaited thread's doings go.
     #[inline]
-    pub fn link(&mut self, parent: EntryId, id: WaitId, awaited: Utid, length: Nanos) -> EntryId {
+    pub fn link(&mut self, parent: EntryId, id: WaitId, awaited: Utid) -> EntryId {
         let wait = self.history.wait(id);
-        let link =
-            self.shortcut(parent, (Step::Link, id.0, 0), |it| it.find_link(parent, wait, awaited));
-        if link != parent {
-            self.entries[link].count_wait(wait, length);
-        }
-        link
+        self.shortcut(parent, (Step::Link, id.0, 0), |it| it.find_link(parent, wait, awaited))
     }
 
     fn find_link(&mut self, parent: EntryId, wait: &Wait, awaited: Utid) -> EntryId {

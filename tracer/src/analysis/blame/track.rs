@@ -48,6 +48,11 @@ fn halves(ts: Timestamp) -> (u32, u32) {
     ((ts.0 >> 32) as u32, ts.0 as u32)
 }
 
+#[inline(always)]
+fn whole(high: u32, low: u32) -> Timestamp {
+    Timestamp(u64::from(high) << 32 | u64::from(low))
+}
+
 impl<T: Packed> Track<T> {
     fn new(first: T) -> Self {
         let (changes, epochs) = (vec![(0, first.pack())], vec![Epoch { high: 0, first: 0 }]);
@@ -102,14 +107,32 @@ impl<T: Packed> Track<T> {
         cursor.index += 1;
         let is_new = self.epochs.get(cursor.epoch + 1).is_some_and(|it| it.first == cursor.index);
         cursor.epoch += usize::from(is_new);
-        (value, Timestamp(u64::from(self.epochs[cursor.epoch].high) << 32 | u64::from(low)))
+        (value, whole(self.epochs[cursor.epoch].high, low))
     }
 
     /// The pieces that tile `stretch`. `hint` is moved to the first.
     #[inline]
     pub fn during<'a>(&'a self, stretch: Stretch, hint: &mut Cursor) -> Pieces<'a, T> {
         *hint = self.seek(stretch.start, *hint);
-        Pieces { track: self, cursor: *hint, left: stretch }
+        Pieces { track: self, cursor: *hint, true_end: stretch.start, left: stretch }
+    }
+
+    /// The same pieces, latest first.
+    pub fn backwards(&self, mut left: Stretch) -> impl Iterator<Item = (Stretch, T)> {
+        let Cursor { mut index, mut epoch } = self.seek(left.end, Cursor::default());
+        std::iter::from_fn(move || {
+            while !left.is_empty() {
+                let (low, value) = self.changes[index];
+                let start = whole(self.epochs[epoch].high, low).max(left.start);
+                let piece = start..std::mem::replace(&mut left.end, start);
+                epoch = epoch.saturating_sub(usize::from(self.epochs[epoch].first == index));
+                index = index.saturating_sub(1);
+                if !piece.is_empty() {
+                    return Some((piece, T::unpack(value)));
+                }
+            }
+            None
+        })
     }
 }
 
@@ -166,6 +189,8 @@ pub(super) struct Pieces<'a, T> {
     track: &'a Track<T>,
     cursor: Cursor,
     left: Stretch,
+    /// Of the latest piece, which the stretch may have cut.
+    pub true_end: Timestamp,
 }
 
 impl<T: Packed> Iterator for Pieces<'_, T> {
@@ -178,7 +203,7 @@ impl<T: Packed> Iterator for Pieces<'_, T> {
         }
         let (value, end) = self.track.step(&mut self.cursor);
         let piece = self.left.start..end.min(self.left.end);
-        self.left.start = piece.end;
+        (self.left.start, self.true_end) = (piece.end, end);
         Some((piece, value))
     }
 }
@@ -209,6 +234,11 @@ mod tests {
                 let end = times.get(next).map_or(Timestamp::MAX, |&time| ts(time));
                 let first = track.during(ts(at)..Timestamp::MAX, &mut hint).next();
                 prop_assert_eq!(first, Some((ts(at)..end, value(next - 1))));
+
+                let forwards = track.during(ts(at / 2)..ts(at), &mut hint);
+                let mut forwards: Vec<_> = forwards.filter(|(it, _)| !it.is_empty()).collect();
+                forwards.reverse();
+                prop_assert_eq!(track.backwards(ts(at / 2)..ts(at)).collect::<Vec<_>>(), forwards);
             }
         }
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::rules::{changes, least_one_off, presence};
 use super::summary::{Activity, Held, Holder, PoolSummary, Summary, Threads};
-use crate::timeline::{Name, Nanos};
+use crate::timeline::{End, Name, Nanos};
 
 const SECOND: u128 = 1_000_000_000;
 
@@ -57,8 +57,11 @@ pub struct Rates {
     pub throttled_ns: Option<Nanos>,
     pub uninterruptible_ns: Option<Nanos>,
     pub sleeping_ns: Option<Nanos>,
+    /// The part of that which other threads ended.
+    pub blocked_ns: Option<Nanos>,
     pub held_by: Vec<Held>,
-    /// These three are no rates.
+    /// These four are no rates.
+    pub blocks: Option<u64>,
     pub waits: Option<u64>,
     pub p99_ns: Option<Nanos>,
     pub worst_ns: Option<Nanos>,
@@ -70,6 +73,8 @@ pub enum Measure {
     CpuWait,
     Throttled,
     Uninterruptible,
+    /// Sleeps that other threads end. Those can be waits for a lock, a reply or work.
+    Blocked,
     Running,
     /// The 99th percentile of waits for a CPU.
     TailLatency,
@@ -125,7 +130,9 @@ pub fn compare(before: &Summary, after: &Summary) -> Diff {
         }
         diffs.push(PoolDiff { pool: name.clone(), before: old, after: new });
     }
-    findings.sort_by_key(|change| (change.kind == Measure::Presence, Reverse(change.cost_ns)));
+    findings.sort_by_key(|Change { kind, cost_ns, .. }| {
+        (*kind == Measure::Presence, *kind == Measure::Blocked, Reverse(*cost_ns))
+    });
     diffs.sort_by_cached_key(|pool| Reverse(pool.movement()));
     let run = |summary: &Summary| Run {
         source: summary.source,
@@ -187,6 +194,8 @@ fn rates(pool: &PoolSummary, [throttling, uninterruptible]: [bool; 2]) -> Rates 
         throttled_ns,
         uninterruptible_ns,
         sleeping_ns,
+        blocked_ns: pool.woken_by_threads.map(|it| rate(it.total_ns)),
+        blocks: pool.woken_by_threads.map(|it| it.count),
         held_by: pool.held_by.iter().map(held).collect(),
         waits: it.cpu_wait.map(|waits| waits.count),
         p99_ns: it.cpu_wait.and_then(|waits| waits.p99_ns),
@@ -208,6 +217,14 @@ fn notices(before: &Summary, after: &Summary, pools: &[PoolDiff]) -> Vec<String>
                 run.source
             ));
         }
+    }
+    let is_whole_command = |run: &Summary| run.end_reason.as_deref() == Some(End::COMMAND_EXITED);
+    let factor = after.duration_ns.0 as f64 / before.duration_ns.0 as f64;
+    if is_whole_command(before) && is_whole_command(after) && !(0.8..1.25).contains(&factor) {
+        notices.insert(format!(
+            "The command took {factor:.2} times as long. That is no finding, since all figures are \
+             shares of the time."
+        ));
     }
     if before.scoped != after.scoped {
         notices

@@ -8,6 +8,8 @@ const LEAST_COST: Nanos = Nanos::from_millis(20);
 const ONE_OFF: Nanos = Nanos::from_millis(100);
 /// With fewer waits, the 99th percentile is a handful of them.
 const LEAST_WAITS: u64 = 500;
+/// Fewer can be a thread's wait for the end of a run, whatever its length.
+const LEAST_BLOCKS: u64 = 10;
 
 /// What a change must cost if it may have happened only once, as at start-up.
 pub(super) fn least_one_off(runs: [&Summary; 2]) -> Nanos {
@@ -59,8 +61,29 @@ pub(super) fn changes(old: &Rates, new: &Rates, is_kernel: bool, one_off: Nanos)
         }
     }
 
-    // A thread that waits more runs less, which is no second finding.
+    // A thread that has less to do waits less for a CPU, which is no relief.
     let (before, after) = (old.running_ns, new.running_ns);
+    let runs_less = after.0 + after.0 / 2 <= before.0;
+    let per_run = |wait: Nanos, running: Nanos| wait.0 as f64 / running.0.max(1) as f64;
+    changes.retain(|it| {
+        let is_relief = per_run(it.after_ns, after) < per_run(it.before_ns, before) / 2.0;
+        it.kind != Measure::CpuWait || it.after_ns > it.before_ns || !runs_less || is_relief
+    });
+    if let Some((old_blocked, new_blocked)) =
+        old.blocked_ns.zip(new.blocked_ns).filter(|_| !is_kernel)
+    {
+        let gap = distance(old_blocked, new_blocked);
+        let (slower, displaces_work) = match new_blocked > old_blocked {
+            true => (new, runs_less),
+            false => (old, before.0 + before.0 / 2 <= after.0),
+        };
+        let is_large = gap.0 >= one_thread / 5 && cost(gap) >= one_off;
+        if is_large && displaces_work && slower.blocks >= Some(LEAST_BLOCKS) {
+            changes.push(change(Measure::Blocked, old_blocked, new_blocked, gap));
+        }
+    }
+
+    // A thread that waits more runs less, which is no second finding.
     let is_explained = changes.iter().any(|it| (it.after_ns > it.before_ns) != (after > before));
     let gap = distance(before, after);
     let is_large = gap + gap >= before.min(after) && gap >= Nanos::from_millis(100);

@@ -109,3 +109,32 @@ fn steady_work_is_compared_by_its_share() {
     };
     assert_eq!(compare(&serve(2, 200), &serve(5, 80)).findings[0].kind, Measure::Running);
 }
+
+/// A worker that a lock holds up gets less done, and so waits less for a CPU. That is no relief.
+#[test]
+fn waiting_for_other_threads_is_a_change() {
+    let work = |blocked: u64| {
+        let mut s = Script::new(2);
+        let [worker, holder, hog] = ["worker", "holder", "hog"].map(|name| s.thread(name));
+        s.run(1, holder).run(0, hog);
+        for start in (0..2000 * MS).step_by(((2 + blocked) * MS) as usize) {
+            s.at(start).wake(worker, 0, Waker::Thread(holder)).at(start + MS).run(0, worker);
+            s.at(start + 2 * MS).switch(0, State::Sleeping, Occupant::Thread(hog));
+        }
+        summarise(SummaryBuilder::default(), &s.end())
+    };
+    let findings = compare(&work(0), &work(18)).findings;
+    let of_worker = findings.iter().filter(|it| it.threads.name == "worker".into());
+    let changes: Vec<_> = of_worker.map(|it| (it.kind, it.after_ns > it.before_ns)).collect();
+    assert_eq!(changes, [(Measure::Blocked, true)]);
+}
+
+/// Shares cannot show that a whole job took longer, so a notice does.
+#[test]
+fn a_longer_command_is_noted() {
+    let [mut before, mut after] = [1000, 3000].map(|millis| run(millis, 0, None));
+    for run in [&mut before, &mut after] {
+        run.end_reason = Some(End::COMMAND_EXITED.into());
+    }
+    assert!(compare(&before, &after).notices[0].starts_with("The command took 3.00 times as long"));
+}

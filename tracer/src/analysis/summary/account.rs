@@ -154,6 +154,8 @@ pub(super) struct ThreadAccount {
     /// Both stay empty in a brief summary.
     pub wakers: Sums<Waker, u64>,
     pub blocked: Sums<Blockage, Tally>,
+    /// Its sleeps that another thread ended. Not in a brief summary either.
+    pub awaited: Tally,
     pub rare: Box<Rare>,
 }
 
@@ -205,6 +207,7 @@ impl ThreadAccount {
             in_window: false,
             wakers: Sums::default(),
             blocked: Sums::default(),
+            awaited: Tally::default(),
         }
     }
 

@@ -84,6 +84,9 @@ impl SummaryBuilder {
             _ if interval.state.is_blocked() => {
                 let Interval { state, syscall, stacks, .. } = *interval;
                 add_blockage(account, Blockage { state, syscall, stacks }, length);
+                if bucket == Bucket::Sleeping && matches!(interval.waker, Some(Waker::Thread(_))) {
+                    account.awaited += Tally::of(length);
+                }
             }
             _ => {}
         }

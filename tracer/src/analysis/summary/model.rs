@@ -227,6 +227,8 @@ pub struct PoolSummary {
     pub present_ns: Nanos,
     #[serde(flatten)]
     pub group: Group,
+    /// Their sleeps that another thread ended.
+    pub woken_by_threads: Option<Tally>,
     /// Who held the CPUs that they waited for, longest first.
     pub held_by: Vec<Held>,
 }

@@ -45,10 +45,11 @@ impl<S: EventSink> EbpfCapture<S> {
         match probes.options.stacks.then(|| Mappings::start(probes.clock)) {
             Some(Ok(mappings)) => normaliser.follow_mappings(mappings),
             Some(Err(error)) => probes.notices.push(format!(
-                "There are no user stacks, because the kernel refused a perf event: {error}."
+                "There are no user stacks, because {error}. See `schedtrace doctor`."
             )),
             None => {}
         }
+        probes.follow_scope_cgroup();
         normaliser.take_resync_request();
         resync(&mut probes, &mut merge)?;
         // The first survey starts the trace. This one gives the figures that it starts from.
@@ -123,10 +124,11 @@ impl<S: EventSink> Capture for EbpfCapture<S> {
         }
         self.normaliser.prune_sampling_targets();
         self.normaliser.forget_unused_cgroups();
+        let has_new_scope = self.probes.follow_scope_cgroup();
         if caught_up && !self.probes.hotplug.is_under_way() && self.normaliser.take_resync_request()
         {
             resync(&mut self.probes, &mut self.merge)?;
-        } else if errands.survey {
+        } else if errands.survey || has_new_scope {
             self.probes.survey(&mut self.merge)?;
         }
         Ok(())

@@ -18,7 +18,7 @@ use super::settings::settings;
 use super::shared::{CpuRing, Mapping};
 use super::sizes::Sizes;
 use crate::capture::Options;
-use crate::capture::cgroups::Mount;
+use crate::capture::cgroups::{Cgroup, Mount};
 use crate::capture::merge::{Merge, Ring};
 use crate::capture::names::{KernelSymbols, irq_name};
 use crate::capture::normaliser::{Host, LossCounts, Note};
@@ -205,6 +205,16 @@ impl Probes {
                 bucket.store(*token, Relaxed);
             }
         }
+    }
+
+    /// Returns whether the scope's path leads to a new cgroup, whose threads only a survey finds.
+    pub(super) fn follow_scope_cgroup(&self) -> bool {
+        let id = self.options.scope.cgroup.as_ref().and_then(Cgroup::id);
+        let is_new = id.is_some_and(|id| self.rings[0].set_scope_cgroup(id));
+        if is_new {
+            self.muted.words().iter().for_each(|bucket| bucket.store(0, Relaxed));
+        }
+        is_new
     }
 
     pub(super) fn lost(&self) -> LossCounts {

@@ -27,7 +27,7 @@ pub fn settings(
         .context("cannot find our pid namespace in /proc")?
         .ino();
     Ok(Settings {
-        scope_cgroup: cgroup.map_or(0, |cgroup| cgroup.id),
+        has_scope_cgroup: cgroup.is_some().into(),
         scope_hierarchy: layout::hierarchy(
             types,
             cgroup.and_then(|cgroup| cgroup.mount.controllers.as_deref()),

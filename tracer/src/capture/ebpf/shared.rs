@@ -111,6 +111,11 @@ impl CpuRing {
         member!(self, queues_unwatched).load(Relaxed)
     }
 
+    /// Returns whether that is a change.
+    pub fn set_scope_cgroup(&self, id: u64) -> bool {
+        member!(self, scope_cgroup).swap(id, Relaxed) != id
+    }
+
     pub fn take_tasks_lost_since(&self) -> Option<u64> {
         take_time(&member!(self, tasks_lost_since))
     }

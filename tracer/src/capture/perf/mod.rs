@@ -5,5 +5,5 @@ mod rings;
 mod switches;
 
 pub use self::record::Record;
-pub use self::rings::{Reach, Rings, paranoia};
+pub use self::rings::{Reach, Rings, paranoia, refusal};
 pub use self::switches::Switches;

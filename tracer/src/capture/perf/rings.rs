@@ -207,7 +207,7 @@ pub fn paranoia() -> Option<i32> {
     std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
 }
 
-fn refusal(error: io::Error) -> anyhow::Error {
+pub fn refusal(error: io::Error) -> anyhow::Error {
     match (error.raw_os_error(), paranoia()) {
         (_, None) => anyhow!("this kernel has no perf events"),
         (Some(libc::EACCES), Some(level)) => anyhow!("kernel.perf_event_paranoid is {level}"),

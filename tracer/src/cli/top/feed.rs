@@ -58,7 +58,7 @@ struct Sink {
 }
 
 pub fn is_targets_end(end: &End) -> bool {
-    [drain::TARGET_EXITED, drain::COMMAND_EXITED].contains(&&*end.reason)
+    [End::TARGET_EXITED, End::COMMAND_EXITED].contains(&&*end.reason)
 }
 
 impl Feed {

@@ -40,7 +40,7 @@ pub fn why_within(blame: &Blame, file: &Path, width: u16, height: usize) -> Stri
     head.lines.push(String::new());
     foot.lines.push(String::new());
     notes::leading(blame).for_each(|note| head.paragraph("NOTE   ", &note));
-    let has_stall = blame.worst_delays.first().is_some_and(|delay| delay.duration_ns >= STALL);
+    let has_stall = blame.worst().first().is_some_and(|delay| delay.duration_ns >= STALL);
     let may_be_idle = |cause: &Cause| cause.idle || (cause.ends_asleep() && has_stall);
     let is_idle = blame.causes_by_name.first().is_some_and(may_be_idle);
     if is_idle {
@@ -118,13 +118,13 @@ fn causes(page: &mut Page, blame: &Blame) {
 
 fn worst(page: &mut Page, blame: &Blame, file: &Path, leads: bool) {
     const LABEL: &str = "WORST  ";
-    let Some(longest) = blame.worst_delays.first().map(|delay| delay.duration_ns) else {
+    let Some(longest) = blame.worst().first().map(|delay| delay.duration_ns) else {
         if leads {
             page.paragraph(LABEL, "No wait for a CPU, a quota or I/O was seen.");
         }
         return;
     };
-    let shown = blame.worst_delays.iter().take(if leads { 3 } else { 2 }).enumerate();
+    let shown = blame.worst().iter().take(if leads { 3 } else { 2 }).enumerate();
     for (rank, delay) in shown {
         let time = delay.duration_ns;
         // Nothing is left to zoom in on, or it is not like the worst.

@@ -13,15 +13,18 @@ const BEST_SOURCE: &str = "as root, with --source ebpf";
 
 /// That the question may be the wrong one must be read before its answer.
 pub fn leading(blame: &Blame) -> impl Iterator<Item = String> {
-    blame.notes.iter().filter(|note| leads(note)).map(|note| sentence(blame, note))
+    blame.notes.iter().filter(|note| leads(blame, note)).map(|note| sentence(blame, note))
 }
 
-fn leads(note: &Note) -> bool {
-    matches!(note, Note::WorseSibling { .. })
+fn leads(blame: &Blame, note: &Note) -> bool {
+    let Note::WorseSibling { thread, .. } = note else { return false };
+    let mut links = blame.causes_by_name.iter().take(1).flat_map(|cause| &cause.through);
+    !links.any(|link| link.thread.as_ref() == Some(thread))
 }
 
 pub fn sentences(blame: &Blame) -> impl Iterator<Item = String> {
-    let notes = blame.notes.iter().filter(|note| !leads(note)).map(|note| sentence(blame, note));
+    let notes =
+        blame.notes.iter().filter(|note| !leads(blame, note)).map(|note| sentence(blame, note));
     notes.chain([gives_way, guess, doubt, unseen_holder].into_iter().filter_map(|it| it(blame)))
 }
 
@@ -76,7 +79,8 @@ fn doubt(blame: &Blame) -> Option<String> {
     // A chain that ends in a sleep looks the same for a held lock as for an empty queue.
     let syscall = own.details.syscall.as_deref().unwrap_or_default();
     let is_in_doubt = cause.idle || syscall.starts_with("epoll") || cause.ends_asleep();
-    let is_no_queue = ["wait", "flock", "fcntl"].iter().any(|stem| syscall.starts_with(stem));
+    let is_no_queue =
+        ["wait", "vfork", "clone", "flock", "fcntl"].iter().any(|stem| syscall.starts_with(stem));
     (is_in_doubt && !is_no_queue).then(|| {
         format!("If {subject} was waiting for work, not for a lock or a reply, that is no delay.")
     })
@@ -129,6 +133,12 @@ fn sentence(blame: &Blame, note: &Note) -> String {
             "If {} polls for its child {}, no wakeup shows that. Ask why that one was slow.",
             words::subject(blame),
             words::thread(thread)
+        ),
+        Note::ShortRuns { thread, runs, mean_ns } => format!(
+            "{} took {} turns of {} on a CPU. If it spins with sched_yield, no wakeup shows whom it waits for.",
+            words::name(thread),
+            count(*runs),
+            duration(*mean_ns)
         ),
         Note::TimersUnseen => {
             "On PREEMPT_RT, a busy real-time thread can make timers late. To see that, record with -a.".into()

@@ -4,7 +4,7 @@ use crate::analysis::blame::*;
 use crate::output::summary::{cgroup, thread_label};
 use crate::text::escape;
 use crate::text::units::*;
-use crate::timeline::SyscallId;
+use crate::timeline::{SyscallId, Tid};
 
 /// The end of a long path says most.
 const CGROUP_ROOM: usize = 44;
@@ -27,12 +27,20 @@ pub fn group(group: &Group) -> String {
     match &group.name {
         _ if group.count == 1 => thread(&group.first),
         Some(name) => format!("{} threads named {}", count(group.count), escape::text(name)),
+        None if let Some(Parent { pid, name }) = &group.parent => {
+            let parent = thread_label(name, pid.map(|pid| Tid(pid.0)));
+            format!("{} threads, mostly children of {parent}", count(group.count))
+        }
+        None if group.is_crowd => format!("{} threads of many names", count(group.count)),
         None => format!("{} and {}", thread(&group.first), counted(group.count - 1, "other")),
     }
 }
 
 pub fn thread(who: &Who) -> String {
-    thread_label(&who.name, who.tid)
+    match &who.ran_as {
+        Some(earlier) => format!("{}, later named {}", thread_label(earlier, who.tid), name(who)),
+        None => thread_label(&who.name, who.tid),
+    }
 }
 
 /// As `group`, but without a lone thread's tid.

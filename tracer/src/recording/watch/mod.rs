@@ -178,12 +178,11 @@ impl Watcher {
         clip.end.stats = self.tallies.since(clip.start(), &health.stats);
         clip.end.notices = health.notices.clone();
         let is_short = self.is_short(&trigger);
-        let mut job =
-            Job { clip, trigger, victim: None, is_short, other_waits: 0, skipped_waits: 0 };
+        let skipped_waits = std::mem::take(&mut self.detector.skipped_waits);
+        let mut job = Job { clip, trigger, victim: None, is_short, other_waits: 0, skipped_waits };
         match self.alarm.take_if(|_| trigger.stall.is_some()) {
             Some(alarm) => {
                 (job.victim, job.other_waits) = (Some(alarm.victim), alarm.other_waits);
-                job.skipped_waits = std::mem::take(&mut self.detector.skipped_waits);
                 self.detector.rearm(now, self.settings.cool_down);
             }
             None => self.signal = None,

@@ -12,6 +12,8 @@ pub(super) enum Call {
     AsyncIo,
     /// Its timeouts are on the timer wheel, which runs in a softirq on every kernel.
     Socket,
+    /// It waits for any of many files.
+    Events,
     /// It waits for a signal, so the sender is a true cause.
     Signal,
     /// It waits for a child process.
@@ -25,12 +27,13 @@ pub(super) enum Call {
 }
 
 /// Parts of names. The first that matches counts.
-const KINDS: [(Call, &[&str]); 9] = [
+const KINDS: [(Call, &[&str]); 10] = [
     (Call::Sleep, &["nanosleep"]),
     (Call::Futex, &["futex"]),
     (Call::File, &["sync", "read", "write"]),
     (Call::AsyncIo, &["getevents"]),
     (Call::Socket, &["recv", "send", "accept", "connect"]),
+    (Call::Events, &["poll", "select"]),
     (Call::Signal, &["pause", "sigsuspend", "sigtimedwait"]),
     (Call::Child, &["wait4", "waitid", "waitpid"]),
     (Call::Restart, &["restart_syscall"]),

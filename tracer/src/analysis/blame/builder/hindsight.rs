@@ -45,7 +45,7 @@ impl Keeper {
     pub(super) fn exit(&mut self, thread: Utid) {
         // Any other thread was only told to finish.
         if self.history.info(thread).tid.map(|tid| Pid(tid.0)) == self.history.pid(thread) {
-            self.settle_retries(thread);
+            self.settle_retries(thread, None);
         }
         self.settle_series(thread);
     }

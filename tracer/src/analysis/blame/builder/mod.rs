@@ -97,7 +97,7 @@ impl HistoryBuilder {
         let living: Vec<_> = self.keeper.threads.iter().map(|(thread, _)| thread).collect();
         for thread in living {
             self.keeper.settle_series(thread);
-            self.keeper.settle_retries(thread);
+            self.keeper.settle_retries(thread, None);
             self.keeper.retire(thread);
         }
         let Keeper { mut history, window, cpus, .. } = self.keeper;
@@ -136,6 +136,9 @@ impl Keeper {
     }
 
     fn rare_event(&mut self, event: &Event) {
+        if let Event::Thread(info) = event {
+            self.note_renaming(info);
+        }
         self.history.catalog.declare(event);
         match *event {
             Event::Start(ref trace) => {
@@ -156,6 +159,16 @@ impl Keeper {
             Event::Usage(ref usage) => self.usage(usage),
             Event::End(ref end) => self.end = Some(end.ts),
             _ => {}
+        }
+    }
+
+    fn note_renaming(&mut self, info: &ThreadInfo) {
+        let History { catalog, former_names, .. } = &mut self.history;
+        if let Some(old) = catalog.threads.get(info.utid)
+            && old.name != info.name
+            && info.ts > self.window.from
+        {
+            former_names.entry(info.utid).or_default().push((old.name.clone(), info.ts));
         }
     }
 

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use super::calls::Call;
 use super::*;
+
+/// An interpreter's lock times out once, after about this long at most, and then asks its holder.
+const LOCK_PATIENCE: Nanos = Nanos::from_millis(20);
 
 /// Sleeps in one system call that timed out, one after another.
 #[derive(Debug)]
@@ -14,6 +18,8 @@ pub(super) struct Retries {
     timeout: Nanos,
     /// Between them.
     ran: Nanos,
+    /// The thread went from another wait straight into it, so it is no rest after a job.
+    is_second_wait: bool,
     /// What ended the series.
     outcome: Option<Until>,
 }
@@ -40,13 +46,22 @@ impl Keeper {
         if hindsight.retries.as_ref().is_some_and(is_echo) {
             return;
         }
-        self.settle_retries(sleep.thread);
+        let was_served = hindsight.retries.as_ref().is_some_and(|it| it.outcome.is_some());
+        let is_futex = self.calls.get(sleep.syscall) == Call::Futex;
+        self.settle_retries(sleep.thread, sleep.syscall);
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(sleep.thread) else { return };
         let (ran, length) = (hindsight.ran, sleep.duration());
         let goes_on = |retries: &Retries| {
             let did_nothing = hindsight.woke.is_none() && ran.0 <= retries.timeout.0 / 4;
-            did_nothing && Some(retries.syscall) == sleep.syscall
+            // A timeout can grow as a thread backs off, but a far shorter one is for something else.
+            let is_alike = !timed_out || length.0 >= retries.timeout.0 / 4;
+            did_nothing && is_alike && Some(retries.syscall) == sleep.syscall
         };
+        let is_second_wait = is_futex
+            && !was_served
+            && hindsight.woke.is_none()
+            && ran.0 <= length.0 / 20
+            && length <= LOCK_PATIENCE;
         let so_far = hindsight.retries.take().filter(goes_on);
         let so_far = so_far.map(|it| Retries { ran: it.ran + ran, ..it });
         hindsight.retries = match (so_far, until) {
@@ -60,6 +75,7 @@ impl Keeper {
                 count: 1,
                 timeout: length,
                 ran: Nanos::ZERO,
+                is_second_wait,
                 outcome: None,
             }),
             // A much longer wait did not have that timeout, and so was for something else.
@@ -72,16 +88,18 @@ impl Keeper {
         };
     }
 
-    /// Judges a series that has ended, by the run that followed.
-    pub(super) fn settle_retries(&mut self, thread: Utid) {
+    /// Judges a series that has ended, by the run that followed and the call of the next sleep.
+    pub(super) fn settle_retries(&mut self, thread: Utid, next: Option<SyscallId>) {
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(thread) else { return };
         let Some(retries) = hindsight.retries.take_if(|it| it.outcome.is_some()) else { return };
-        let got_work = hindsight.got_work(&retries);
-        if let Retries { changes, syscall, count, outcome: Some(until), .. } = retries
+        let moved_on = retries.is_second_wait && next.is_some_and(|next| next != retries.syscall);
+        let got_work = moved_on || hindsight.got_work(&retries);
+        if let Retries { changes, syscall, count, is_second_wait, outcome: Some(until), .. } =
+            retries
             && got_work
-            && (count > 1 || hindsight.polls_in == Some(syscall))
+            && (count > 1 || is_second_wait || hindsight.polls_in == Some(syscall))
         {
-            hindsight.polls_in = Some(syscall);
+            hindsight.polls_in = Some(syscall).filter(|_| count > 1).or(hindsight.polls_in);
             self.revise(thread, changes, |wait| {
                 let timed_out =
                     (wait.state, wait.until) == (State::Sleeping, Until::End(ChainEnd::Timer));

@@ -91,7 +91,8 @@ impl Keeper {
         let syscall = blocked.syscall.filter(|_| state != State::Stopped);
         let (stack, manner) = (blocked.stack(StackRole::Kernel), Manner::Plain);
         let until = self.until(blocked, was_outside);
-        let wait = Wait { state, syscall, stack, until, manner };
+        let is_for_any_event = state == State::Sleeping && self.calls.get(syscall) == Call::Events;
+        let wait = Wait { state, syscall, stack, until, manner, is_for_any_event };
         let delivery = if self.carriers.are_punctual() { None } else { self.delivery(blocked) };
         let first_change = self.changes(thread);
         if let Some((completer, done)) = self.completion(blocked) {

@@ -126,3 +126,75 @@ fn a_straggler_is_not_lost_in_its_pool() {
     assert!(text.contains("(90%): worker-1 (101) kept victim off CPU 0."), "{text}");
     assert!(text.contains("victim has nice 19"), "{text}");
 }
+
+/// After each nap, `handler` times out once on an interpreter's lock, and is then given it.
+fn interpreter(nap: &str, work_before: u64) -> Blame {
+    let mut s = Script::new(2);
+    let [handler, crunch] = ["handler", "crunch"].map(|name| s.thread(name));
+    s.run(1, crunch).run(0, handler);
+    for start in (0..3).map(|round| round * 1000) {
+        sleep_in(s.at(start), 0, nap);
+        s.at(start + 400).wake(handler, 0, Waker::Timer).run(0, handler);
+        sleep_in(s.at(start + 400 + work_before), 0, "futex");
+        let due = start + 480 + work_before;
+        sleep_in(s.at(due).wake(handler, 0, Waker::Timer).run(0, handler).at(due + 1), 0, "futex");
+        s.at(due + 10).wake(handler, 0, Waker::Thread(crunch)).run(0, handler);
+    }
+    explain(&s.at(3000).end(), "handler")
+}
+
+/// One timeout is a wait for a lock if it follows another wait at once, even a timed one. After a
+/// job it is a rest.
+#[test]
+fn one_timeout_can_be_an_interpreters_lock() {
+    for (nap, work_before, for_crunch) in
+        [("clock_nanosleep", 1, 267), ("futex", 1, 267), ("clock_nanosleep", 50, 27)]
+    {
+        let blame = interpreter(nap, work_before);
+        let of_crunch = leaves(&blame.breakdown).into_iter().filter(|it| it.thread.is_some());
+        assert_eq!(of_crunch.map(|it| it.duration_ns.0).sum::<u64>(), for_crunch, "{nap}");
+    }
+}
+
+/// A culprit goes by the name under which it ran, whatever it became afterwards.
+#[test]
+fn a_culprit_keeps_the_name_that_it_ran_under() {
+    for (renamed_at, label) in [(90, "compress (101), later named sleep"), (20, "sleep (101)")] {
+        let mut s = Script::new(1);
+        let [victim, hog] = ["victim", "compress"].map(|name| s.thread(name));
+        s.run(0, victim).run(0, hog).at(renamed_at * MS);
+        s.redeclare(hog, |info| info.name = "sleep".into());
+        let text = text(&explain(&s.at(100 * MS).end(), "victim"));
+        assert!(text.contains(&format!("(100%): {label}")), "{text}");
+    }
+}
+
+/// Of many small culprits none is singled out, and their parent is named if they have one.
+#[test]
+fn a_crowd_has_no_ringleader() {
+    for (parent, label) in
+        [(None, "of many names"), (Some(Upid(1)), "mostly children of cron (101)")]
+    {
+        let mut s = Script::new(1);
+        let [victim, _] = ["victim", "cron"].map(|name| s.thread(name));
+        s.run(0, victim);
+        for (letter, turn) in ('a'..='j').zip(1..) {
+            let job = s.thread(&letter.to_string());
+            if let Some(Event::Process(info)) = s.events.iter_mut().nth_back(1) {
+                info.parent = parent;
+            }
+            s.run(0, job).at(turn * MS);
+        }
+        let text = text(&explain(&s.end(), "victim"));
+        assert!(text.contains("(100%): 10 threads") && text.contains(label), "{text}");
+    }
+}
+
+/// A thread that keeps giving up its CPU may spin for a lock.
+#[test]
+fn yielding_is_noted() {
+    let mut s = Script::new(1);
+    let threads = ["spinner", "peer"].map(|name| s.thread(name));
+    (0..30_000).for_each(|turn| _ = s.at(turn * 2000).run(0, threads[turn as usize % 2]));
+    assert!(text(&explain(&s.end(), "spinner")).contains("turns of 2.00us on a CPU"));
+}

@@ -1,5 +1,6 @@
 mod chains;
 mod disguises;
+mod event_loops;
 mod limits;
 mod properties;
 mod signals;

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::binary::{Binary, Mapped, Pins};
 use super::perf_ring::{PerfRing, Report};
 use super::spaces::{Location, Spaces};
-use crate::capture::online_cpus;
+use crate::capture::{online_cpus, perf};
 use crate::clock::{self, KernelClock};
 use crate::timeline::{Pid, Timestamp};
 
@@ -57,6 +57,11 @@ impl Mappings {
         })?;
         let _ = survey.recv_timeout(PATIENCE);
         Ok(mappings)
+    }
+
+    /// Whether `start` would work.
+    pub fn check() -> Result<()> {
+        open_rings().map(drop)
     }
 
     /// Times must not go back from one call of these three to the next.
@@ -183,7 +188,7 @@ impl State {
 }
 
 fn open_rings() -> Result<Vec<PerfRing>> {
-    Ok(online_cpus()?.into_iter().map(PerfRing::open).collect::<Result<_, _>>()?)
+    online_cpus()?.into_iter().map(|cpu| PerfRing::open(cpu).map_err(perf::refusal)).collect()
 }
 
 fn executable(map: MemoryMap) -> Option<Mapped> {
