@@ -9,10 +9,14 @@
 //! ```
 //!
 //! The last wakeup before the reply is taken to have brought it. The loop's earlier sleeps count
-//! for that waker too, back to when the loop set it to work. There the same reasoning starts anew.
+//! for that waker too, back to when the loop set it to work, directly or through others. There the
+//! same reasoning starts anew. Where no such request shows, each sleep stays with its own waker.
 
 use super::history::*;
 use crate::timeline::*;
+
+/// A search that finds no request can take the whole wait, so only so many are made.
+const MOST_FAILURES: usize = 3;
 
 /// Sleeps that end after `since`, and by `end`, count as this wait.
 #[derive(Clone, Copy, Debug)]
@@ -43,16 +47,15 @@ impl Detours {
             let Doing::Waiting(id) = doing else { return None };
             history.wait(id).is_for_any_event.then_some((piece, id))
         });
-        let (mut next, mut searched) = (sleeps.next(), 0);
-        while let Some((piece, wait)) = next {
+        let (mut next, mut searched, mut failures) = (sleeps.next(), 0, 0);
+        while let Some((piece, wait)) = next.filter(|_| failures < MOST_FAILURES) {
             next = sleeps.next();
             let (Some(waker), Some(_)) = (history.wait(wait).awaited(), &next) else { continue };
-            let mut doings = history.life(waker).track.backwards(stretch.start..piece.end);
-            let asked = doings.find(|&(_, doing)| {
-                searched += 1;
-                matches!(doing, Doing::Waiting(id) if history.wait(id).awaited() == Some(thread))
-            });
-            let since = asked.map_or(stretch.start, |(idle, _)| idle.end);
+            let within = stretch.start..piece.end;
+            let Some(since) = history.request(thread, waker, within, &mut searched) else {
+                failures += 1;
+                continue;
+            };
             self.list.push(Detour { since, end: piece.end, wait });
             while next.as_ref().is_some_and(|(sleep, _)| sleep.end > since) {
                 next = sleeps.next();
@@ -66,5 +69,40 @@ impl Detours {
     pub fn of(&self, end: Timestamp) -> Option<Detour> {
         let at = self.list.partition_point(|detour| detour.since >= end);
         self.list.get(at).copied().filter(|detour| end < detour.end)
+    }
+}
+
+impl History {
+    /// When `asker` started the work that `replier` ends `within` with, going back from waker to waker.
+    fn request(
+        &self,
+        asker: Utid,
+        replier: Utid,
+        mut within: Stretch,
+        steps: &mut usize,
+    ) -> Option<Timestamp> {
+        let mut thread = replier;
+        while thread != asker {
+            let (mut has_slept, mut unknown) = (false, Nanos::ZERO);
+            let mut doings = self.life(thread).track.backwards(within.clone());
+            let woken = doings.find_map(|(piece, doing)| {
+                *steps += 1;
+                let Doing::Waiting(id) = doing else { return None };
+                match self.wait(id).state {
+                    State::Sleeping => has_slept = true,
+                    State::Unknown => unknown += length(&piece),
+                    // Whoever ends a wait for a disk brings no work.
+                    _ => return None,
+                }
+                Some((self.wait(id).awaited()?, piece.end))
+            });
+            let Some((waker, at)) = woken else {
+                // A thread that was at work all along needed no wakeup.
+                return (!has_slept && unknown + unknown < length(&within)).then_some(within.start);
+            };
+            // Only a trace that contradicts itself could keep this at one moment for ever.
+            (thread, within.end) = (waker, at.min(within.end - Nanos(u64::from(waker != asker))));
+        }
+        Some(within.end)
     }
 }

@@ -10,6 +10,8 @@ const KEPT: usize = 3;
 /// Of the longest waits, at most this many are looked into, and this much time.
 const CANDIDATES: usize = 32;
 const WINDOWS_EXAMINED: u64 = 2;
+/// In medians of the subject's waits, to within a factor of two.
+const OUTLIER: u64 = 32;
 const LEAST: Nanos = Nanos::from_millis(10);
 
 impl History {
@@ -18,15 +20,23 @@ impl History {
         let least = worst.map_or(LEAST, |worst| LEAST.max(worst.duration_ns + worst.duration_ns));
         // A longer one is the cause already.
         let most = Nanos(length(&self.window).0 / 2);
-        let mut waits = Vec::new();
+        let (mut waits, mut by_log2) = (Vec::new(), [0u64; 64]);
         for &thread in threads {
-            let long = self.doings(thread).filter(|(it, _)| (least..most).contains(&length(it)));
-            for (piece, doing) in long {
-                if matches!(doing, Doing::Waiting(id) if self.wait(id).awaited().is_some()) {
-                    waits.push((Reverse(length(&piece)), piece.end, thread));
+            for (piece, doing) in self.doings(thread) {
+                let (Doing::Waiting(id), time) = (doing, length(&piece)) else { continue };
+                by_log2[time.0.max(1).ilog2() as usize] += 1;
+                if (least..most).contains(&time) && is_for_another(self.wait(id)) {
+                    waits.push((Reverse(time), piece.end, thread));
                 }
             }
         }
+        // A worker's everyday waits for work are no stalls.
+        let (all, mut so_far) = (by_log2.iter().sum::<u64>(), 0);
+        let median = by_log2.iter().position(|count| {
+            so_far += count;
+            2 * so_far >= all
+        });
+        waits.retain(|(Reverse(time), ..)| Some((time.0 / OUTLIER).ilog2() as usize) >= median);
         waits.sort_unstable();
         let (mut kept, mut budget) =
             (Vec::<Delay>::new(), length(&self.window).0.saturating_mul(WINDOWS_EXAMINED));
@@ -44,4 +54,8 @@ impl History {
         }
         kept
     }
+}
+
+fn is_for_another(wait: &Wait) -> bool {
+    wait.awaited().is_some() || matches!(wait.until, Until::End(ChainEnd::Stopped { .. }))
 }

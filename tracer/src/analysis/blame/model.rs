@@ -71,7 +71,7 @@ pub struct Group {
     pub name: Option<Name>,
     /// The one with most of the time, where that is known.
     pub first: Who,
-    /// Their names differ, and no one of them has a quarter of the time.
+    /// Their names differ, and no one of them has a tenth of the time.
     pub is_crowd: bool,
     /// Of a crowd: the process whose children have most of the time.
     #[serde(skip_serializing_if = "Option::is_none")]

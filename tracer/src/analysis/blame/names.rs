@@ -104,7 +104,7 @@ impl History {
             (cgroup, policy, nice)
         };
         let is_alike = threads.iter().all(|&thread| traits(thread) == traits(first));
-        let is_crowd = name.is_none() && !is_share(most, 25, times.values().copied().sum());
+        let is_crowd = name.is_none() && !is_share(most, 10, times.values().copied().sum());
         let (count, parent) =
             (threads.len() as u64, is_crowd.then(|| self.common_parent(&times)).flatten());
         Some(Group { count, name, first: self.who(first), is_crowd, parent, is_alike })

@@ -24,7 +24,7 @@ const LEAST_COUNTED: Nanos = Nanos::from_millis(30);
 const WAITS_EXAMINED: usize = 1000;
 const LEAST_POLLS: u64 = 3;
 /// So many runs, none longer on average, look like a loop that yields.
-const YIELDS: (u64, Nanos) = (10_000, Nanos(20_000));
+const YIELDS: (u64, Nanos) = (10_000, Nanos(5000));
 
 /// The lengths and starts of the longest waits so far.
 #[derive(Default)]

@@ -84,7 +84,8 @@ pub(super) fn changes(old: &Rates, new: &Rates, is_kernel: bool, one_off: Nanos)
     }
 
     // A thread that waits more runs less, which is no second finding.
-    let is_explained = changes.iter().any(|it| (it.after_ns > it.before_ns) != (after > before));
+    let mut delays = changes.iter().filter(|it| it.kind != Measure::Blocked);
+    let is_explained = delays.any(|it| (it.after_ns > it.before_ns) != (after > before));
     let gap = distance(before, after);
     let is_large = gap + gap >= before.min(after) && gap >= Nanos::from_millis(100);
     // The same work, such as starting up, is a smaller share of a longer trace.

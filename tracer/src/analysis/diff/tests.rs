@@ -126,7 +126,7 @@ fn waiting_for_other_threads_is_a_change() {
     let findings = compare(&work(0), &work(18)).findings;
     let of_worker = findings.iter().filter(|it| it.threads.name == "worker".into());
     let changes: Vec<_> = of_worker.map(|it| (it.kind, it.after_ns > it.before_ns)).collect();
-    assert_eq!(changes, [(Measure::Blocked, true)]);
+    assert_eq!(changes, [(Measure::Running, false), (Measure::Blocked, true)]);
 }
 
 /// Shares cannot show that a whole job took longer, so a notice does.

@@ -168,7 +168,7 @@ pub(super) struct Rare {
     pub spent: Spent,
     /// Its longest uninterruptible wait.
     pub worst_stuck: Wait,
-    /// Its stops that ended. One that did not is a job that someone has put aside.
+    /// By a signal or a debugger.
     pub stopped: Nanos,
     pub worst_stop: Wait,
     pub first_seen: Timestamp,

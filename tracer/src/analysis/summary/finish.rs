@@ -16,7 +16,7 @@ impl SummaryBuilder {
         account.in_window &= self.filter.passes(&account.info, account.rare.pid);
         if account.was_in_scope && account.in_window {
             self.total.add(&account.totals);
-            self.cases.judge(&account, self.catalog.trace.sees);
+            self.cases.judge(&account, &self.catalog.trace);
             if !self.brief {
                 let Window { from, to } = self.window;
                 self.pools.add(&account, account.rare.first_seen.max(from), self.now.min(to));

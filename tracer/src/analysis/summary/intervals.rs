@@ -129,8 +129,8 @@ fn add_blockage(account: &mut ThreadAccount, blockage: Blockage, length: Nanos) 
 
 #[inline(never)]
 fn add_stop(account: &mut ThreadAccount, interval: &Interval) {
-    let Interval { state, end_state, start, clipped, .. } = *interval;
-    if matches!(state, State::Stopped | State::Traced) && end_state.is_some() {
+    let Interval { state, start, clipped, .. } = *interval;
+    if matches!(state, State::Stopped | State::Traced) {
         let (rare, length) = (&mut account.rare, interval.duration());
         rare.stopped += length;
         if length > rare.worst_stop.length {

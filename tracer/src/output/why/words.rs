@@ -38,7 +38,9 @@ pub fn group(group: &Group) -> String {
 
 pub fn thread(who: &Who) -> String {
     match &who.ran_as {
-        Some(earlier) => format!("{}, later named {}", thread_label(earlier, who.tid), name(who)),
+        Some(earlier) => {
+            format!("{} [ran as {}]", thread_label(&who.name, who.tid), escape::text(earlier))
+        }
         None => thread_label(&who.name, who.tid),
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::calls::Call;
 use super::*;
 
-/// An interpreter's lock times out once, after about this long at most, and then asks its holder.
-const LOCK_PATIENCE: Nanos = Nanos::from_millis(20);
+/// A wait for Python's GIL times out once, after 5 ms, and then asks the holder to let go.
+const GIL_TIMEOUT: Range<Nanos> = Nanos(4_900_000)..Nanos(5_500_000);
 
 /// Sleeps in one system call that timed out, one after another.
 #[derive(Debug)]
@@ -51,17 +51,18 @@ impl Keeper {
         self.settle_retries(sleep.thread, sleep.syscall);
         let Some(Watch { hindsight, .. }) = self.threads.get_mut(sleep.thread) else { return };
         let (ran, length) = (hindsight.ran, sleep.duration());
-        let goes_on = |retries: &Retries| {
-            let did_nothing = hindsight.woke.is_none() && ran.0 <= retries.timeout.0 / 4;
-            // A timeout can grow as a thread backs off, but a far shorter one is for something else.
-            let is_alike = !timed_out || length.0 >= retries.timeout.0 / 4;
-            did_nothing && is_alike && Some(retries.syscall) == sleep.syscall
-        };
         let is_second_wait = is_futex
             && !was_served
             && hindsight.woke.is_none()
             && ran.0 <= length.0 / 20
-            && length <= LOCK_PATIENCE;
+            && GIL_TIMEOUT.contains(&length);
+        let goes_on = |retries: &Retries| {
+            let did_nothing = hindsight.woke.is_none() && ran.0 <= retries.timeout.0 / 4;
+            // A timeout can grow as a thread backs off, but a far shorter one is for something else.
+            let is_gil = is_second_wait && retries.timeout >= GIL_TIMEOUT.end;
+            let is_alike = !timed_out || (length.0 >= retries.timeout.0 / 4 && !is_gil);
+            did_nothing && is_alike && Some(retries.syscall) == sleep.syscall
+        };
         let so_far = hindsight.retries.take().filter(goes_on);
         let so_far = so_far.map(|it| Retries { ran: it.ran + ran, ..it });
         hindsight.retries = match (so_far, until) {

@@ -127,39 +127,49 @@ fn a_straggler_is_not_lost_in_its_pool() {
     assert!(text.contains("victim has nice 19"), "{text}");
 }
 
-/// After each nap, `handler` times out once on an interpreter's lock, and is then given it.
-fn interpreter(nap: &str, work_before: u64) -> Blame {
+/// After each nap and `work`, `handler` times out once, and is then woken by `crunch`. In microseconds.
+fn interpreter(nap: &str, work: u64, timeout: u64) -> Blame {
     let mut s = Script::new(2);
     let [handler, crunch] = ["handler", "crunch"].map(|name| s.thread(name));
     s.run(1, crunch).run(0, handler);
-    for start in (0..3).map(|round| round * 1000) {
-        sleep_in(s.at(start), 0, nap);
-        s.at(start + 400).wake(handler, 0, Waker::Timer).run(0, handler);
-        sleep_in(s.at(start + 400 + work_before), 0, "futex");
-        let due = start + 480 + work_before;
-        sleep_in(s.at(due).wake(handler, 0, Waker::Timer).run(0, handler).at(due + 1), 0, "futex");
-        s.at(due + 10).wake(handler, 0, Waker::Thread(crunch)).run(0, handler);
+    for start in (0..3).map(|round| round * 50_000) {
+        let [woken, due] = [start + 15_000, start + 15_000 + work + timeout].map(|it| it * 1000);
+        sleep_in(s.at(start * 1000), 0, nap);
+        sleep_in(
+            s.at(woken).wake(handler, 0, Waker::Timer).run(0, handler).at(woken + work * 1000),
+            0,
+            "futex",
+        );
+        sleep_in(
+            s.at(due).wake(handler, 0, Waker::Timer).run(0, handler).at(due + 1000),
+            0,
+            "futex",
+        );
+        s.at(due + 11_000).wake(handler, 0, Waker::Thread(crunch)).run(0, handler);
     }
-    explain(&s.at(3000).end(), "handler")
+    explain(&s.at(150 * MS).end(), "handler")
 }
 
-/// One timeout is a wait for a lock if it follows another wait at once, even a timed one. After a
-/// job it is a rest.
+/// One timeout is a wait for Python's lock if it has that length and follows another wait at once,
+/// even a timed one. Otherwise it is a rest.
 #[test]
 fn one_timeout_can_be_an_interpreters_lock() {
-    for (nap, work_before, for_crunch) in
-        [("clock_nanosleep", 1, 267), ("futex", 1, 267), ("clock_nanosleep", 50, 27)]
-    {
-        let blame = interpreter(nap, work_before);
+    for (nap, work, timeout, for_crunch) in [
+        ("clock_nanosleep", 10, 5000, 15_030),
+        ("futex", 10, 5000, 15_030),
+        ("clock_nanosleep", 2000, 5000, 30),
+        ("clock_nanosleep", 10, 15_000, 30),
+    ] {
+        let blame = interpreter(nap, work, timeout);
         let of_crunch = leaves(&blame.breakdown).into_iter().filter(|it| it.thread.is_some());
-        assert_eq!(of_crunch.map(|it| it.duration_ns.0).sum::<u64>(), for_crunch, "{nap}");
+        assert_eq!(of_crunch.map(|it| it.duration_ns.0).sum::<u64>(), for_crunch * 1000, "{nap}");
     }
 }
 
-/// A culprit goes by the name under which it ran, whatever it became afterwards.
+/// A culprit is shown with the name under which it ran, whatever it became afterwards.
 #[test]
 fn a_culprit_keeps_the_name_that_it_ran_under() {
-    for (renamed_at, label) in [(90, "compress (101), later named sleep"), (20, "sleep (101)")] {
+    for (renamed_at, label) in [(90, "sleep (101) [ran as compress]"), (20, "sleep (101) kept")] {
         let mut s = Script::new(1);
         let [victim, hog] = ["victim", "compress"].map(|name| s.thread(name));
         s.run(0, victim).run(0, hog).at(renamed_at * MS);
@@ -178,7 +188,7 @@ fn a_crowd_has_no_ringleader() {
         let mut s = Script::new(1);
         let [victim, _] = ["victim", "cron"].map(|name| s.thread(name));
         s.run(0, victim);
-        for (letter, turn) in ('a'..='j').zip(1..) {
+        for (letter, turn) in ('a'..='t').zip(1..) {
             let job = s.thread(&letter.to_string());
             if let Some(Event::Process(info)) = s.events.iter_mut().nth_back(1) {
                 info.parent = parent;
@@ -186,7 +196,7 @@ fn a_crowd_has_no_ringleader() {
             s.run(0, job).at(turn * MS);
         }
         let text = text(&explain(&s.end(), "victim"));
-        assert!(text.contains("(100%): 10 threads") && text.contains(label), "{text}");
+        assert!(text.contains("(100%): 20 threads") && text.contains(label), "{text}");
     }
 }
 

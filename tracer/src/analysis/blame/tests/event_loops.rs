@@ -61,9 +61,33 @@ fn each_step_of_an_event_loop_has_its_own_cause() {
     assert_eq!(leaf_sketches(&blame), ["Running:other 70", "Running:backend 30"]);
 }
 
+/// A last step that no request woke, such as a journal on its own timer, takes nothing from the first.
+#[test]
+fn a_reply_without_a_request_has_only_its_own_sleep() {
+    let blame = through_proxy("poll", |s, [proxy, _, backend, other]| {
+        hand_over(s, proxy, backend, "poll");
+        hand_over(s.at(90), backend, proxy, "read");
+        sleep_in(s, 1, "poll");
+        s.at(100).wake(other, 4, Waker::Timer).run(4, other);
+        hand_over(s, other, proxy, "clock_nanosleep");
+    });
+    assert_eq!(leaf_sketches(&blame), ["Running:backend 90", "Timer:other 10"]);
+}
+
+/// A server that never rests was at work for the whole wait.
+#[test]
+fn a_saturated_server_needs_no_request() {
+    let blame = through_proxy("poll", |s, all @ [proxy, _, backend, _]| {
+        sleep_in(s.wake(backend, 3, Waker::Timer).run(3, backend), 1, "poll");
+        check_health(s, all, "poll", &[30, 60, 90]);
+        hand_over(s.at(100), backend, proxy, "read");
+    });
+    assert_eq!(leaf_sketches(&blame), ["Running:backend 100"]);
+}
+
 /// The answer may come from another thread than was asked. Before the asking, the loop's own wait holds.
 #[test]
-fn a_detour_that_leads_back_is_given_up() {
+fn a_request_is_found_through_others() {
     let blame = through_proxy("poll", |s, [proxy, _, backend, other]| {
         sleep_in(s, 1, "poll");
         s.at(70).wake(proxy, 1, Waker::Timer).run(1, proxy);
@@ -81,7 +105,9 @@ fn a_slow_reply_is_the_worst_wait() {
     for is_busy in [true, false] {
         let mut s = Script::new(2);
         let [client, server] = sleepers(&mut s, ["client", "server"]);
-        for (start, length) in [(100, 1), (200, 90), (400, 1), (900, 1)] {
+        for (start, length) in
+            [(0, 1), (200, 90)].into_iter().chain((0..20).map(|it| (300 + 2 * it, 1)))
+        {
             s.at(start * MS).wake(client, 0, Waker::Timer).run(0, client);
             hand_over(&mut s, client, server, "read");
             if !is_busy {

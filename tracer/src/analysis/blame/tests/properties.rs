@@ -11,8 +11,8 @@ use crate::timeline::testing::{Observed, config, stream};
 const THREADS: usize = 9;
 
 /// Nine threads on three CPUs. Unlike in `stream`, only a running thread wakes another.
-fn busy_machine() -> impl Strategy<Value = Vec<Event>> {
-    vec((0..3u64, 0..3u16, 0..THREADS, 0..6u8), 1..400).prop_map(|steps| {
+fn busy_machine(call: &'static str) -> impl Strategy<Value = Vec<Event>> {
+    vec((0..3u64, 0..3u16, 0..THREADS, 0..6u8), 1..400).prop_map(move |steps| {
         let mut s = Script::new(3);
         let threads = sleepers(&mut s, ["a", "a", "a", "a", "a", "b", "b", "c", "d"]);
         let mut is_asleep = [true; THREADS];
@@ -30,7 +30,7 @@ fn busy_machine() -> impl Strategy<Value = Vec<Event>> {
                     is_asleep[chosen] = false;
                 }
                 (2, Occupant::Thread(leaver)) => {
-                    s.leave(cpu, State::Sleeping);
+                    sleep_in(&mut s, cpu, call);
                     is_asleep[leaver.index()] = true;
                 }
                 _ if !runs && !is_asleep[chosen] => _ = s.run(cpu, thread),
@@ -116,9 +116,19 @@ proptest! {
         }
     }
 
+    /// However event loops wake each other, a detour loses no time and leaves none unexplained.
+    #[test]
+    fn detours_explain_everything(events in busy_machine("poll"), name in "[abc]") {
+        let blame = explain(&events, &name);
+        assert_adds_up(&blame.breakdown, blame.wall_ns);
+        let span = events.last().unwrap().ts().unwrap().0;
+        prop_assert_eq!(blame.wall_ns.0, span * blame.threads.len() as u64);
+        prop_assert!(leaves(&blame.breakdown).iter().all(|leaf| leaf.kind != Kind::Unknown));
+    }
+
     /// The walk and the sweep both find the leaves that brute force does, and the cause is the largest.
     #[test]
-    fn leaves_match_brute_force(events in busy_machine(), name in "[abc]") {
+    fn leaves_match_brute_force(events in busy_machine("futex"), name in "[abc]") {
         let history = history(&events);
         for steps in [0, usize::MAX] {
             let blame = history.explain_in_steps(&Subject::Named(name.as_str().into()), steps).unwrap();

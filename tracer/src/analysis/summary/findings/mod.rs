@@ -128,8 +128,8 @@ struct Case {
 }
 
 impl Cases {
-    pub fn judge(&mut self, thread: &ThreadAccount, sees: Visibility) {
-        for complaint in rules::complaints(thread, sees) {
+    pub fn judge(&mut self, thread: &ThreadAccount, trace: &TraceInfo) {
+        for complaint in rules::complaints(thread, trace) {
             let key = (thread.who.pool, complaint.kind, rules::is_short_lived(thread));
             let case = self.0.entry(key).or_insert_with(|| {
                 let (threads, switches, cost, observed, has_spike, suspects) = Default::default();

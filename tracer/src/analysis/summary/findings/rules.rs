@@ -45,7 +45,7 @@ pub(super) struct Complaint {
 
 pub(super) fn complaints(
     thread: &ThreadAccount,
-    sees: Visibility,
+    &TraceInfo { sees, scoped, .. }: &TraceInfo,
 ) -> impl Iterator<Item = Complaint> {
     let (totals, info) = (&thread.totals, &thread.info);
     let time = |bucket: Bucket| totals.times[bucket as usize];
@@ -119,7 +119,8 @@ pub(super) fn complaints(
         Some(idle_cpu),
         Some(throttling),
         stuck,
-        Some(stopped),
+        // One that never ran, and that nobody asked about, is a job that was put aside.
+        (scoped || running > Nanos::ZERO).then_some(stopped),
         is_storm.then_some(storm),
     ]
     .into_iter()

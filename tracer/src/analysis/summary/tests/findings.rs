@@ -182,9 +182,10 @@ fn other_causes_are_ranked() {
     assert_eq!(found(&s.end()), expected);
 }
 
-/// A limiter's signals and a tracer's stops cost time. A job that stays stopped does not.
+/// A limiter's signals and a tracer's stops cost time. A job that was put aside earlier does not, unless
+/// it is the target.
 #[test]
-fn stops_count_once_they_end() {
+fn stops_are_findings() {
     let mut s = Script::new(1);
     let [limited, put_aside] = ["limited", "put-aside"].map(|it| s.thread(it));
     s.found(put_aside, State::Stopped, false).run(0, limited);
@@ -193,6 +194,11 @@ fn stops_count_once_they_end() {
         s.at((turn * 100 + 80) * MS).wake(limited, 0, Waker::Interrupt).run(0, limited);
     }
     assert_eq!(found(&s.at(1000 * MS).end()), [(FindingKind::Stopped, 300)]);
+
+    let mut s = Script::with(1, |trace| trace.scoped = true);
+    let target = s.thread("target");
+    let events = s.found(target, State::Stopped, false).at(1000 * MS).end();
+    assert_eq!(found(&events), [(FindingKind::Stopped, 1000)]);
 }
 
 /// A filter narrows the threads, totals, findings and histogram, and holders keep their names.
