@@ -66,7 +66,7 @@ impl Framer {
 
     /// Fails if the trace at `path`, which ended at `end`, has nothing in the window.
     pub fn finish(self, path: &Path, trace: &TraceInfo, end: Timestamp) -> Result<Window> {
-        let empty = || format!("{} is cut short before its first event", fxt::input_name(path));
+        let empty = || format!("{} {}", fxt::input_name(path), fxt::ReadOutcome::UNSTARTED);
         let window = self.window.with_context(empty)??;
         ensure!(
             window.from <= trace.ts || window.from < end,

@@ -26,6 +26,9 @@ pub enum Fault {
 }
 
 impl ReadOutcome {
+    /// What is wrong with a file that gave no event at all.
+    pub const UNSTARTED: &str = "is cut short before its first event";
+
     /// How many of other programs' records, such as slices and counters, became no event.
     pub fn left_to_others(&self) -> u64 {
         [OTHER_PROVIDERS, NOT_SCHEDULING].iter().filter_map(|name| self.skipped.get(name)).sum()

@@ -17,6 +17,8 @@ use crate::timeline::*;
 
 /// A search that finds no request can take the whole wait, so only so many are made.
 const MOST_FAILURES: usize = 3;
+/// More mean that sleepers wake each other, in a trace that contradicts itself.
+const MOST_HOPS_AT_ONCE: usize = 16;
 
 /// Sleeps that end after `since`, and by `end`, count as this wait.
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +83,7 @@ impl History {
         mut within: Stretch,
         steps: &mut usize,
     ) -> Option<Timestamp> {
-        let mut thread = replier;
+        let (mut thread, mut hops_at_once) = (replier, 0);
         while thread != asker {
             let (mut has_slept, mut unknown) = (false, Nanos::ZERO);
             let mut doings = self.life(thread).track.backwards(within.clone());
@@ -100,8 +102,11 @@ impl History {
                 // A thread that was at work all along needed no wakeup.
                 return (!has_slept && unknown + unknown < length(&within)).then_some(within.start);
             };
-            // Only a trace that contradicts itself could keep this at one moment for ever.
-            (thread, within.end) = (waker, at.min(within.end - Nanos(u64::from(waker != asker))));
+            hops_at_once = if at == within.end { hops_at_once + 1 } else { 0 };
+            if hops_at_once > MOST_HOPS_AT_ONCE {
+                return None;
+            }
+            (thread, within.end) = (waker, at);
         }
         Some(within.end)
     }

@@ -28,11 +28,7 @@ impl Rows {
         let outcome =
             fxt::read(path, taps, |event, ahead| loader.apply(&mut tracker, event, ahead))?;
         tracker.finish(&mut loader);
-        ensure!(
-            loader.has_started,
-            "{} is cut short before its first event",
-            fxt::input_name(path)
-        );
+        ensure!(loader.has_started, "{} {}", fxt::input_name(path), fxt::ReadOutcome::UNSTARTED);
         ensure!(!loader.is_full(), "the trace has more than {MAX_ROWS} rows, which is the limit");
         Ok(loader.finish(tracker.now(), annotations, outcome))
     }

@@ -64,7 +64,7 @@ impl Survey {
                 drop(loader.slots.take(batch_rows));
             }
         })?;
-        ensure!(loader.has_started, "it is cut short before its first event");
+        ensure!(loader.has_started, "it {}", fxt::ReadOutcome::UNSTARTED);
         tracker.finish(&mut loader);
         discard(&mut loader.rows);
         let mut late = std::mem::take(&mut loader.slots).late;

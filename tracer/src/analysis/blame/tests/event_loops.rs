@@ -98,6 +98,18 @@ fn a_request_is_found_through_others() {
     assert_eq!(leaf_sketches(&blame), ["Timer:proxy 70", "Running:other 30"]);
 }
 
+/// The search for a request ends, even where two sleepers are said to wake each other.
+#[test]
+fn a_contradiction_is_no_request() {
+    let blame = through_proxy("poll", |s, all @ [proxy, _, backend, other]| {
+        sleep_in(s, 1, "poll");
+        check_health(s, all, "poll", &[1000 * MS]);
+        s.at(100_000 * MS).wake(proxy, 1, Waker::Thread(backend)).run(1, proxy);
+        s.wake(backend, 3, Waker::Thread(other)).wake(other, 4, Waker::Thread(backend));
+    });
+    assert_eq!(sketch(&blame.cause.part), "Unknown/Source:other 99000000000");
+}
+
 /// One slow reply among quick ones is the worst moment, though nothing waited for a CPU. A long
 /// wait for a sleeper may be a wait for work, and is not.
 #[test]
