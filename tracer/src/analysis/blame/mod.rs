@@ -15,6 +15,7 @@ mod model;
 mod names;
 mod notes;
 mod publish;
+mod requests;
 mod subject;
 mod sweep;
 mod tally;

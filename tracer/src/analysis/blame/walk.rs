@@ -88,14 +88,15 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     fn follow(&mut self, id: WaitId, piece: Stretch, in_episode: bool) {
         let (history, time) = (self.tally.history, length(&piece));
+        let waiter = self.chain.iter().nth_back(1).map(|above| above.thread);
         let Some(link) = self.chain.last_mut() else { return };
         link.set_aside = None;
         let (mut step, mut counts) = (link.step(id), true);
-        if let Some(horizon) = link.horizon.filter(|&it| step.end < it)
+        if let Some((waiter, horizon)) = waiter.zip(link.horizon.filter(|&it| step.end < it))
             && history.wait(id).is_for_any_event
         {
             let Visit { detours, .. } = self.visits.get_or_insert_with(step.thread, Visit::default);
-            self.steps += detours.plan(history, step.thread, piece.start..horizon);
+            self.steps += detours.plan(history, [waiter, step.thread], piece.start..horizon);
             if let Some(Detour { wait, end, .. }) = detours.of(step.end) {
                 link.set_aside = Some(step);
                 (step, counts) = (Step { wait, end, ..step }, false);

@@ -74,6 +74,38 @@ fn a_reply_without_a_request_has_only_its_own_sleep() {
     assert_eq!(leaf_sketches(&blame), ["Running:backend 90", "Timer:other 10"]);
 }
 
+/// A backend that sleeps on the job was asked before the loop's first sleep.
+#[test]
+fn a_sleeping_backend_is_found() {
+    let blame = through_proxy("poll", |s, all @ [proxy, _, backend, _]| {
+        s.at(5).wake(backend, 3, Waker::Thread(proxy)).run(3, backend);
+        sleep_in(s.at(10), 1, "poll");
+        sleep_in(s, 3, "clock_nanosleep");
+        check_health(s, all, "poll", &[30, 60, 90]);
+        s.at(100).wake(backend, 3, Waker::Timer).run(3, backend);
+        hand_over(s, backend, proxy, "read");
+    });
+    assert_eq!(leaf_sketches(&blame), ["Timer:backend 90", "Running:proxy 10"]);
+}
+
+/// Before a timer or the network ends the wait, a client's visits are nothing, and a server's reply
+/// is a step.
+#[test]
+fn a_timer_takes_only_what_clients_ended() {
+    for (waker, last) in
+        [(Waker::Timer, "Timer:proxy 70"), (Waker::Softirq(Softirq(3)), "Irq:proxy 70")]
+    {
+        let blame = through_proxy("poll", |s, all @ [proxy, _, backend, _]| {
+            hand_over(s, proxy, backend, "poll");
+            hand_over(s.at(30), backend, proxy, "read");
+            sleep_in(s, 1, "poll");
+            check_health(s, all, "poll", &[50, 70, 90]);
+            s.at(100).wake(proxy, 1, waker).run(1, proxy);
+        });
+        assert_eq!(leaf_sketches(&blame), [last, "Running:backend 30"]);
+    }
+}
+
 /// A server that never rests was at work for the whole wait.
 #[test]
 fn a_saturated_server_needs_no_request() {
