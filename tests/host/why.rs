@@ -57,6 +57,11 @@ fn lock_holder_starved_by_a_third_thread() -> Result<()> {
     let whole: Why = trace.json("why", &waiter.tid.to_string())?;
     let worst = whole.longest_waits.first().unwrap_or(&whole.worst_delays[0]);
     assert_eq!(zoomed.cause.blames(), worst.blames());
+    if whole.longest_waits.is_empty() {
+        assert_eq!(zoomed.worst_delays[0].ts, worst.ts);
+    }
+    let lead_ns = worst.ts.and_then(|ts| ts.checked_sub(zoomed.start_ns));
+    assert!(lead_ns.is_some_and(|lead| lead <= worst.duration_ns / 50), "{zoomed:#?}");
     zoomed.expect_near(zoomed.wall_ns, worst.duration_ns)
 }
 

@@ -10,6 +10,7 @@ use crate::{ThreadTruth, Trace};
 #[derive(Debug, Deserialize)]
 pub struct Why {
     pub threads: Vec<WhyThread>,
+    pub start_ns: u64,
     pub wall_ns: u64,
     pub cause: WhyPart,
     pub breakdown: Vec<WhyPart>,
