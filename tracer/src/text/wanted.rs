@@ -31,18 +31,20 @@ impl Wanted {
     }
 
     pub fn matches(&self, thread: &ThreadInfo) -> bool {
+        if !self.is_loose {
+            return self.names(thread.tid, &thread.name);
+        }
         let typed = &self.typed;
-        match (self.tid(), self.is_loose) {
-            (_, false) => self.names(thread.tid, &thread.name),
-            (Some(_), true) => thread.name == *typed,
-            (None, true) => !bare(&typed.0).is_empty() && bare(stem(thread)) == bare(&typed.0),
+        match self.tid() {
+            Some(_) => thread.name == *typed,
+            None => !bare(&typed.0).is_empty() && bare(stem(thread)) == bare(&typed.0),
         }
     }
 
     /// The strict reading, which needs no look at other threads.
     pub fn names(&self, tid: Option<Tid>, name: &Name) -> bool {
-        if self.tid().is_some() {
-            return tid == self.tid();
+        if let Some(wanted) = self.tid() {
+            return tid == Some(wanted);
         }
         let typed = &self.typed;
         let start = typed.0.strip_suffix(b"*").map(as_kept);

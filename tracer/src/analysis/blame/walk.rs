@@ -13,8 +13,8 @@ use crate::timeline::*;
 struct Link<'a> {
     thread: Utid,
     pieces: Pieces<'a, Doing>,
-    /// When it wakes the link above.
-    horizon: Option<Timestamp>,
+    /// The thread of the link above, and when this one wakes it.
+    wakes: Option<(Utid, Timestamp)>,
     /// Its present wait, while a detour stands in for that.
     set_aside: Option<Step>,
     entry: EntryId,
@@ -88,11 +88,10 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     fn follow(&mut self, id: WaitId, piece: Stretch, in_episode: bool) {
         let (history, time) = (self.tally.history, length(&piece));
-        let waiter = self.chain.iter().nth_back(1).map(|above| above.thread);
         let Some(link) = self.chain.last_mut() else { return };
         link.set_aside = None;
         let (mut step, mut counts) = (link.step(id), true);
-        if let Some((waiter, horizon)) = waiter.zip(link.horizon.filter(|&it| step.end < it))
+        if let Some((waiter, horizon)) = link.wakes.filter(|&(_, at)| step.end < at)
             && history.wait(id).is_for_any_event
         {
             let Visit { detours, .. } = self.visits.get_or_insert_with(step.thread, Visit::default);
@@ -112,7 +111,7 @@ impl<'a> Walker<'a> {
                 if link != entry && counts {
                     self.tally.entries[link].count_wait(wait, time);
                 }
-                return self.descend(awaited, piece, Some(end), link, in_episode);
+                return self.descend(awaited, piece, Some((thread, end)), link, in_episode);
             }
             // A detour can lead back to its loop, which had yet to ask. Its own wait holds then.
             // Otherwise only a trace that contradicts itself has a cycle.
@@ -130,13 +129,13 @@ impl<'a> Walker<'a> {
         &mut self,
         thread: Utid,
         stretch: Stretch,
-        horizon: Option<Timestamp>,
+        wakes: Option<(Utid, Timestamp)>,
         entry: EntryId,
         in_episode: bool,
     ) {
         let visit = self.visits.get_or_insert_with(thread, Visit::default);
         visit.depth = Some(self.chain.len());
         let pieces = self.tally.history.life(thread).track.during(stretch, &mut visit.hint);
-        self.chain.push(Link { thread, pieces, horizon, set_aside: None, entry, in_episode });
+        self.chain.push(Link { thread, pieces, wakes, set_aside: None, entry, in_episode });
     }
 }

@@ -23,6 +23,11 @@ fn behind_others(rates: &Rates) -> Nanos {
     rates.runnable_ns.unwrap_or_default() - own
 }
 
+/// By a factor of 1.5.
+fn runs_less(pool: &Rates, than: &Rates) -> bool {
+    pool.running_ns.0 + pool.running_ns.0 / 2 <= than.running_ns.0
+}
+
 pub(super) fn changes(old: &Rates, new: &Rates, is_kernel: bool, one_off: Nanos) -> Vec<Change> {
     let change = |kind, before_ns, after_ns, cost_ns| {
         let waits = matches!(kind, Measure::CpuWait | Measure::TailLatency);
@@ -63,29 +68,17 @@ pub(super) fn changes(old: &Rates, new: &Rates, is_kernel: bool, one_off: Nanos)
 
     // A thread that has less to do waits less for a CPU, which is no relief.
     let (before, after) = (old.running_ns, new.running_ns);
-    let runs_less = after.0 + after.0 / 2 <= before.0;
     let per_run = |wait: Nanos, running: Nanos| wait.0 as f64 / running.0.max(1) as f64;
     changes.retain(|it| {
         let is_relief = per_run(it.after_ns, after) < per_run(it.before_ns, before) / 2.0;
-        it.kind != Measure::CpuWait || it.after_ns > it.before_ns || !runs_less || is_relief
+        it.kind != Measure::CpuWait
+            || it.after_ns > it.before_ns
+            || !runs_less(new, old)
+            || is_relief
     });
-    if let Some((old_blocked, new_blocked)) =
-        old.blocked_ns.zip(new.blocked_ns).filter(|_| !is_kernel)
-    {
-        let gap = distance(old_blocked, new_blocked);
-        let (slower, displaces_work) = match new_blocked > old_blocked {
-            true => (new, runs_less),
-            false => (old, before.0 + before.0 / 2 <= after.0),
-        };
-        let is_large = gap.0 >= one_thread / 5 && cost(gap) >= one_off;
-        if is_large && displaces_work && slower.blocks >= Some(LEAST_BLOCKS) {
-            changes.push(change(Measure::Blocked, old_blocked, new_blocked, gap));
-        }
-    }
 
     // A thread that waits more runs less, which is no second finding.
-    let mut delays = changes.iter().filter(|it| it.kind != Measure::Blocked);
-    let is_explained = delays.any(|it| (it.after_ns > it.before_ns) != (after > before));
+    let is_explained = changes.iter().any(|it| (it.after_ns > it.before_ns) != (after > before));
     let gap = distance(before, after);
     let is_large = gap + gap >= before.min(after) && gap >= Nanos::from_millis(100);
     // The same work, such as starting up, is a smaller share of a longer trace.
@@ -97,6 +90,15 @@ pub(super) fn changes(old: &Rates, new: &Rates, is_kernel: bool, one_off: Nanos)
         !is_steady && distance(totals[0], totals[1]).0 < totals[0].min(totals[1]).0 / 2;
     if is_large && cost(gap) >= one_off && !is_explained && !is_same_work {
         changes.push(change(Measure::Running, before, after, gap));
+    }
+
+    if let Some((before, after)) = old.blocked_ns.zip(new.blocked_ns).filter(|_| !is_kernel) {
+        let gap = distance(before, after);
+        let (slower, faster) = if after > before { (new, old) } else { (old, new) };
+        let is_large = gap.0 >= one_thread / 5 && cost(gap) >= one_off;
+        if is_large && runs_less(slower, faster) && slower.blocks >= Some(LEAST_BLOCKS) {
+            changes.push(change(Measure::Blocked, before, after, gap));
+        }
     }
 
     let waits = old.waits.min(new.waits).unwrap_or_default();

@@ -100,7 +100,9 @@ impl Keeper {
             && got_work
             && (count > 1 || is_second_wait || hindsight.polls_in == Some(syscall))
         {
-            hindsight.polls_in = Some(syscall).filter(|_| count > 1).or(hindsight.polls_in);
+            if count > 1 {
+                hindsight.polls_in = Some(syscall);
+            }
             self.revise(thread, changes, |wait| {
                 let timed_out =
                     (wait.state, wait.until) == (State::Sleeping, Until::End(ChainEnd::Timer));
